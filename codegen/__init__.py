@@ -1,0 +1,1 @@
+"""From a policy to checked C: import, quantise, render, compile, count cycles."""

@@ -1,0 +1,1 @@
+"""The hand-written C99 that runs on a board, shipped as package data."""

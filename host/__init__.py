@@ -1,0 +1,1 @@
+"""All that touches a board: PlatformIO, the serial link, the virtual board, the console."""

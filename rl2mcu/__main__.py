@@ -1,0 +1,3 @@
+from rl2mcu.cli.app import main
+
+main()

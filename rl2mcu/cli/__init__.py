@@ -1,0 +1,1 @@
+"""A thin command line over the workflows. Each command imports its workflow when it runs."""

@@ -1,0 +1,111 @@
+"""The one declaration of a rig. Simulator, C, wire format and plots all derive from it."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from rl2mcu.errors import unknown
+
+Floats = NDArray[np.float32]
+
+# As precise as a float32, and an int32 still has room to show a reading far out of range.
+MAGNITUDE_BITS = 23
+
+
+class Declared(BaseModel):
+    """Data that users write: immutable, finite, and with no key that we would ignore."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Signal(Declared):
+    """A sensor reading, a target or an actuator command, in SI units."""
+
+    name: str = Field(min_length=1)
+    unit: str = ""
+    low: float
+    high: float
+    safe: float = 0.0
+    """An output's value while the rig is off; a target's value until the user sets one."""
+    resolution: float = Field(default=0.0, ge=0)
+    """One count of the sensor, or 0 if it is too fine to matter."""
+    target: bool = False
+    """Set by the user rather than measured."""
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"signal {self.name!r}: low must be below high")
+        return self
+
+    @property
+    def fraction_bits(self) -> int:
+        """On the board and the wire, this signal is the int32 `value * 2**fraction_bits`."""
+        largest = max(abs(self.low), abs(self.high), abs(self.safe))
+        return MAGNITUDE_BITS - math.frexp(largest)[1]
+
+
+class Limit(Declared):
+    """A reading outside these bounds ends an episode and makes the board cut its outputs."""
+
+    signal: str
+    low: float
+    high: float
+    reason: Literal["fall", "travel", "speed"] = "travel"
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"limit on {self.signal!r}: low must be below high")
+        return self
+
+
+class Rig(Declared):
+    name: str
+    period: float = Field(gt=0)
+    """Seconds between ticks."""
+    sensors: str = "custom"
+    """Which driver reads this rig; `custom` is two functions that the user fills in."""
+    inputs: tuple[Signal, ...] = Field(min_length=1)
+    outputs: tuple[Signal, ...] = Field(min_length=1)
+    monitors: tuple[Signal, ...] = ()
+    """Measured, streamed and limited like inputs, but hidden from the policy."""
+    limits: tuple[Limit, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_are_sound(self) -> Self:
+        every_name = names(self.readings + self.outputs)
+        for name in every_name:
+            if every_name.count(name) > 1:
+                raise ValueError(f"two signals are named {name!r}")
+        for limit in self.limits:
+            if limit.signal not in names(self.readings):
+                raise ValueError(unknown("signal", limit.signal, names(self.readings)))
+        return self
+
+    @property
+    def readings(self) -> tuple[Signal, ...]:
+        return self.inputs + self.monitors
+
+    @property
+    def hash(self) -> int:
+        """32 bits over all that host and board must agree on before anything moves."""
+        resolutions = {"__all__": {"resolution"}}
+        agreed = self.model_dump_json(
+            exclude={"name": True, "inputs": resolutions, "monitors": resolutions}
+        )
+        return zlib.crc32(agreed.encode())
+
+
+def names(signals: Sequence[Signal]) -> list[str]:
+    return [signal.name for signal in signals]
+
+
+def bounds(signals: Sequence[Signal]) -> tuple[Floats, Floats]:
+    low, high = np.array([[s.low for s in signals], [s.high for s in signals]], np.float32)
+    return low, high

@@ -1,0 +1,1 @@
+"""The Python function behind each command: these join trainer, codegen and host."""

@@ -1,0 +1,1 @@
+"""Plants, tasks, rewards, learners and evaluation. Knows nothing of C or serial ports."""
