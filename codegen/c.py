@@ -1,0 +1,64 @@
+"""C as text: literals, identifiers, comments, and the piece of code that one operation becomes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Code:
+    """One operation in C. Its text depends on shape alone: all that training sets is in `fields`."""
+
+    statements: str
+    fields: Mapping[str, Array] = field(default_factory=dict)
+    """Members of the blob, reached as the flat array `blob->NAME` and read with READ(element)."""
+    helpers: tuple[str, ...] = ()
+    """Static functions and tables, callee first. Equal texts are written once."""
+
+
+def c_type(dtype: np.dtype[Any]) -> str:
+    return "float" if dtype.kind == "f" else f"{dtype.name}_t"
+
+
+def literal(value: float | np.number[Any]) -> str:
+    """A constant that C reads back as exactly this integer or float32."""
+    if isinstance(value, float | np.floating):
+        return f"{str(np.float32(value))}f"
+    if value == -(2**31):
+        return "INT32_MIN"
+    return f"{value}u" if value >= 2**31 else str(value)
+
+
+def initialiser(array: Array, indent: int = 4, width: int = 100) -> str:
+    """The elements of `array`, in as many columns as fit the width, without braces."""
+    items = [literal(value) for value in array.ravel().tolist()]
+    columns = max(1, (width - indent) // (max(map(len, items)) + 2))
+    rows = (", ".join(items[start : start + columns]) for start in range(0, len(items), columns))
+    return ",\n".join(" " * indent + row for row in rows)
+
+
+def identifiers(texts: Iterable[str]) -> list[str]:
+    """Distinct lower-case words of letters, digits and underscores, to follow a prefix."""
+    words: dict[str, None] = {}
+    for text in texts:
+        plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+        word = stem = re.sub(r"[^a-z0-9]+", "_", plain.lower()).strip("_")[:40] or "unnamed"
+        copies = 1
+        while word in words:
+            copies += 1
+            word = f"{stem}_{copies}"
+        words[word] = None
+    return list(words)
+
+
+def comment(text: str) -> str:
+    """Users' text, made unable to end a comment, splice a line or form a trigraph."""
+    line = "".join(letter if letter.isprintable() else " " for letter in text)
+    return re.sub(r"(?<=[*])(?=/)|(?<=/)(?=[*])|(?<=[?])(?=[?])", " ", line.replace("\\", "/"))
