@@ -1,0 +1,80 @@
+/* All that the core needs of a board. A port defines these functions, and calls
+ * rl_setup() once and then rl_poll() as often as it can. */
+#ifndef RL_PORT_H
+#define RL_PORT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "rig.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The watchdog must bite between these two times after its last feed. */
+#define RL_WATCHDOG_MIN_US 50000UL
+#define RL_WATCHDOG_MAX_US 140000UL
+
+/* Turns the outputs off, loads the settings and starts the watchdog. `after_watchdog` says that
+ * the watchdog caused this start, in which case the rig will not arm by itself. */
+void rl_setup(bool after_watchdog);
+
+/* Serves the link, and runs a tick if one is due. Returns the microseconds until the next. */
+uint32_t rl_poll(void);
+
+/* ---- Every port ---- */
+
+/* Microseconds since any moment, wrapping at 2^32. */
+uint32_t rl_port_micros(void);
+
+/* The link. Both move as many bytes as they can without waiting, maybe none, and say how many. */
+size_t rl_port_receive(uint8_t *bytes, size_t capacity);
+size_t rl_port_send(const uint8_t *bytes, size_t size);
+
+/* A watchdog that no software can hold off, and whose bite leaves every output off. */
+void rl_port_watchdog_start(void);
+void rl_port_watchdog_feed(void);
+
+/* RL_STORAGE_SIZE bytes that outlive the power, addressed from 0. The core erases one aligned
+ * RL_STORAGE_ROW or writes one aligned RL_STORAGE_PAGE at a time, only while the storage is ready,
+ * and writes a page once after each erase. Either may hold the CPU for RL_STORAGE_STALL_US.
+ * Erasing may do nothing where writing does not need it, as in an EEPROM. */
+bool rl_port_storage_ready(void);
+void rl_port_storage_read(uint32_t offset, void *bytes, size_t size);
+void rl_port_storage_erase(uint32_t offset);
+void rl_port_storage_write(uint32_t offset, const uint8_t *page);
+
+/* ---- Ports for the motorcycle ---- */
+
+/* Writes, sends STOP, then reads unless `reply_size` is 0, at 100 kHz. False unless every byte was
+ * acknowledged and came. On a stuck bus it may never return: the watchdog covers that. */
+bool rl_port_i2c(uint8_t address, const uint8_t *request, uint8_t request_size, uint8_t *reply,
+                 uint8_t reply_size);
+
+/* Drives KIT_FORWARD_PIN or KIT_REVERSE_PIN: 0 is always low and 65535 always high. */
+void rl_port_pwm(uint8_t pin, uint16_t level);
+
+/* If KIT_TACHOMETER_PIN is defined: its rising edges so far, wrapping, and the time of the last. */
+uint8_t rl_port_pulses(uint32_t *last_micros);
+
+/* If KIT_ENCODER_A_PIN and KIT_ENCODER_B_PIN are defined: every edge of both counts one, wrapping,
+ * upward when A leads B. */
+uint16_t rl_port_encoder(void);
+
+/* ---- Ports for the helicopter ---- */
+
+enum { RL_TRAVEL, RL_PITCH, RL_ELEVATION, RL_AXES };
+
+/* The newest counts, signed so that they rise with the rig's angles. False if the card failed. */
+bool rl_port_axes(int32_t counts[RL_AXES]);
+
+/* Volts at the motors. With both at 0, the amplifier is disabled. */
+void rl_port_motors(float front, float back);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
