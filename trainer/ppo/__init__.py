@@ -1,0 +1,1 @@
+"""Proximal policy optimisation, compiled by numba."""

@@ -1,0 +1,82 @@
+"""The `[ppo]` section of a task file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from rl2mcu.rig import Declared
+
+Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], Field(max_length=8)]
+
+
+class Stage(Declared):
+    """A first part of training, on an easier or otherwise different task."""
+
+    share: float = Field(gt=0, lt=1)
+    """Its part of all the steps."""
+    changes: dict[str, Any]
+    """Keys of the task file that differ during this stage. Features and actions cannot."""
+
+
+class PpoSettings(Declared):
+    steps: int = Field(default=5_000_000, ge=1)
+    """Decisions to learn from, over all environments and stages."""
+    environments: int = Field(default=256, ge=1, le=16_384)
+    """Copies of the plant that run side by side."""
+    horizon: int = Field(default=64, ge=1, le=16_384)
+    """Steps of each environment between updates."""
+    epochs: int = Field(default=2, ge=1)
+    """Passes over each batch of experience."""
+    minibatch: int = Field(default=1024, ge=1)
+    """Steps behind each move of the weights."""
+
+    hidden: Widths = (16,)
+    """Units in each hidden layer of the actor, which is what the board runs."""
+    critic_hidden: Widths = (32, 32)
+    """The same for the critic, which stays on the host."""
+    activation: Literal["relu", "tanh"] = "relu"
+    axis_features: tuple[tuple[str, ...], ...] = ()
+    """If given, each action has an actor and a critic of its own: the nth pair sees the nth list
+    of features and learns from the nth reward. Otherwise one pair learns from the rewards' sum."""
+
+    discount: float = Field(default=0.99, gt=0, lt=1)
+    """The policy looks about 1 / (1 − discount) steps ahead."""
+    gae_lambda: float = Field(default=0.95, ge=0, le=1)
+    """0 judges an action by the critic alone, 1 by the rewards that followed."""
+
+    learning_rate: float = Field(default=3e-3, gt=0)
+    critic_learning_rate: float | None = Field(default=None, gt=0)
+    """The actor's, if not given."""
+    anneal: bool = True
+    """Whether the learning rates fall in a straight line to zero."""
+    max_gradient: float = Field(default=1.0, gt=0)
+    """A gradient with a larger norm is scaled down to this."""
+    weight_decay: float = Field(default=0.0, ge=0)
+    """Pulls the actor's weights towards zero, which suits fixed point."""
+
+    surrogate: Literal["clip", "tanh"] = "clip"
+    """What bounds the probability ratio r: a clip to 1 ± clip, or 1 + clip·tanh(slope·(r − 1))."""
+    clip: float = Field(default=0.2, gt=0)
+    tanh_slope: float = Field(default=5.0, gt=0)
+
+    deviation: Literal["annealed", "learned", "state"] = "annealed"
+    """Exploration noise on continuous actions: scheduled from `noise` to `final_noise`, learned
+    as one number for each action, or computed by the actor from the state."""
+    noise: float = Field(default=0.5, gt=0)
+    """The standard deviation at the start, in units of the action."""
+    final_noise: float = Field(default=0.1, gt=0)
+    entropy: float = Field(default=0.0, ge=0)
+    """The weight of a bonus for exploring, with discrete actions or a deviation that learns."""
+
+    good_enough: float | None = None
+    """End a stage early once recent episodes have this mean return."""
+    stages: tuple[Stage, ...] = ()
+    """What to train on first, in order. The steps that are left go to the task itself."""
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        if sum(stage.share for stage in self.stages) >= 1:
+            raise ValueError("the stages' shares must add up to less than 1")
+        if self.environments * self.horizon > 2**22:
+            raise ValueError("environments × horizon must be at most 4,194,304")
+        return self
