@@ -1,0 +1,82 @@
+"""The board's end of the link: the framing code, and `protocol.h` rendered for one rig."""
+
+import zlib
+from importlib.resources import files
+
+import jinja2
+
+from rl2mcu.firmware import protocol
+from rl2mcu.firmware.protocol import Message, Record
+from rl2mcu.rig import Rig
+
+
+def link_sources(rig: Rig) -> dict[str, str]:
+    """The text of frame.c, frame.h and protocol.h, by name."""
+    sources = {name: _read(name) for name in ("frame.c", "frame.h")}
+    return sources | {"protocol.h": _render_header(rig)}
+
+
+def rig_region(rig: Rig) -> bytes:
+    """The whole declaration, small enough for any board to carry."""
+    return zlib.compress(rig.model_dump_json(exclude_defaults=True).encode(), 9)
+
+
+def array_lengths(rig: Rig) -> dict[str, int]:
+    """The lengths that the protocol leaves to the rig. C has no empty arrays."""
+    return {
+        "readings": len(rig.readings),
+        "outputs": len(rig.outputs),
+        "targets": max(1, sum(signal.target for signal in rig.inputs)),
+        "outputs_squared": len(rig.outputs) ** 2,
+    }
+
+
+def _read(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _render_header(rig: Rig) -> str:
+    from_host = [m for m in protocol.MESSAGES if m.code >= protocol.FIRST_FROM_HOST]
+    template = jinja2.Template(
+        _read("protocol.h.j2"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return template.render(
+        constants={
+            "version": protocol.VERSION,
+            "baud": f"{protocol.BAUD}UL",
+            "action_timeout_ms": protocol.ACTION_TIMEOUT_MS,
+            "silence_timeout_ms": protocol.SILENCE_TIMEOUT_MS,
+            "probe_percent": protocol.PROBE_PERCENT,
+            "first_request": protocol.FIRST_REQUEST,
+            "rig_hash": f"{rig.hash:#010x}UL",
+            **{f"{name}_count": length for name, length in array_lengths(rig).items()},
+        },
+        rig_region=rig_region(rig),
+        enums=protocol.ENUMS,
+        messages=protocol.MESSAGES,
+        from_host=from_host,
+        structs=[(record, _members(record)) for record in protocol.RECORDS + protocol.MESSAGES],
+        sizes=[_sizes(message) for message in from_host],
+    )
+
+
+def _members(record: Record) -> list[str]:
+    members = ["link_header header;"] if isinstance(record, Message) else []
+    for field in record.fields:
+        length = field.count
+        if isinstance(length, str):
+            length_macro = "LINK_CHUNK" if length == "chunk" else f"LINK_{length.upper()}_COUNT"
+            array = f"[{length_macro}]"
+        else:
+            array = f"[{length}]" if length else ""
+        members.append(f"{field.kind}_t {field.name}{array}; /* {field.meaning} */")
+    return members
+
+
+def _sizes(message: Message) -> tuple[str, str, str]:
+    most = f"sizeof(link_{message.name})"
+    ends_in_chunk = any(field.count == "chunk" for field in message.fields)
+    return f"LINK_{message.name.upper()}", f"{most} - LINK_CHUNK" if ends_in_chunk else most, most
