@@ -1,6 +1,6 @@
 """The `[ppo]` section of a task file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,18 +9,9 @@ from rl2mcu.rig import Declared
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], Field(max_length=8)]
 
 
-class Stage(Declared):
-    """A first part of training, on an easier or otherwise different task."""
-
-    share: float = Field(gt=0, lt=1)
-    """Its part of all the steps."""
-    changes: dict[str, Any]
-    """Keys of the task file that differ during this stage. Features and actions cannot."""
-
-
 class PpoSettings(Declared):
     steps: int = Field(default=5_000_000, ge=1)
-    """Decisions to learn from, over all environments and stages."""
+    """Decisions to learn from, over all environments. Each stage of a task has its own count."""
     environments: int = Field(default=256, ge=1, le=16_384)
     """Copies of the plant that run side by side."""
     horizon: int = Field(default=64, ge=1, le=16_384)
@@ -35,9 +26,6 @@ class PpoSettings(Declared):
     critic_hidden: Widths = (32, 32)
     """The same for the critic, which stays on the host."""
     activation: Literal["relu", "tanh"] = "relu"
-    axis_features: tuple[tuple[str, ...], ...] = ()
-    """If given, each action has an actor and a critic of its own: the nth pair sees the nth list
-    of features and learns from the nth reward. Otherwise one pair learns from the rewards' sum."""
 
     discount: float = Field(default=0.99, gt=0, lt=1)
     """The policy looks about 1 / (1 − discount) steps ahead."""
@@ -70,13 +58,9 @@ class PpoSettings(Declared):
 
     good_enough: float | None = None
     """End a stage early once recent episodes have this mean return."""
-    stages: tuple[Stage, ...] = ()
-    """What to train on first, in order. The steps that are left go to the task itself."""
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
-        if sum(stage.share for stage in self.stages) >= 1:
-            raise ValueError("the stages' shares must add up to less than 1")
         if self.environments * self.horizon > 2**22:
             raise ValueError("environments × horizon must be at most 4,194,304")
         return self
