@@ -1,0 +1,134 @@
+"""Requests and their replies over a wire that loses frames, while states stream past."""
+
+import secrets
+import struct
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.firmware import protocol
+from rl2mcu.firmware.protocol import Message, Reason, Region
+from rl2mcu.host.link.frames import HEADER_LAYOUT, Deframer, frame, layout, pack, unpack
+from rl2mcu.host.link.wires import LinkLostError, Wire
+from rl2mcu.rig import Rig
+
+RETRY_SECONDS = 0.05
+HEARTBEAT_SECONDS = 0.1
+REPLY_SECONDS = 1.0
+HELLO_SECONDS = 4.0
+"""Opening its port resets an Uno, whose bootloader then takes up to two seconds."""
+LARGEST_DECLARATION = 1 << 20
+REPLY_LAYOUT = layout(protocol.REPLY)
+
+
+class RefusedError(CheckError):
+    def __init__(self, request: Message, reason: Reason) -> None:
+        super().__init__(f"the board refused to {request.name}, as {reason.meaning}")
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Identity:
+    """See `protocol.IDENTITY`."""
+
+    rig_hash: int
+    policy_shape: int
+    policy_hash: int
+    policy_bytes: int
+    rig_bytes: int
+    chunk: int
+    self_test: int
+    takes_uploads: int
+    watchdog_reset: int
+    spare: int
+
+
+class Conversation:
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
+        self.deframer = Deframer()
+        self.on_state: Callable[[bytes], None] | None = None
+        self._sequence = secrets.randbits(16)  # so that no reply to an earlier host matches
+        self._reply: bytes | None = None
+        self._last_sent = wire.clock()
+
+    def send(self, message: bytes) -> None:
+        """The leading zero ends whatever noise came before."""
+        self.wire.write(b"\0" + frame(message))
+        self._last_sent = self.wire.clock()
+
+    def listen(self) -> None:
+        """Wait a moment for messages, and let the board know that we are here."""
+        if self.wire.clock() - self._last_sent > HEARTBEAT_SECONDS:
+            self.send(pack(protocol.HEARTBEAT, 0))
+        self._sort(self.wire.wait())
+
+    def request(
+        self,
+        message: Message,
+        *values: Any,
+        lengths: Mapping[str, int] | None = None,
+        data: bytes = b"",
+        seconds: float = REPLY_SECONDS,
+    ) -> bytes:
+        """Repeat the request until it is answered. The board acts on it once."""
+        self._sequence = (self._sequence + 1) % 2**16
+        self._reply = None
+        packed = pack(message, self._sequence, *values, lengths=lengths) + data
+        deadline = self.wire.clock() + seconds
+        while (reply := self._attempt(packed)) is None:
+            if self.wire.clock() > deadline:
+                raise LinkLostError(
+                    f"the board on {self.wire.name} does not answer: check its cable and power"
+                )
+        version, _, _, _, refusal = REPLY_LAYOUT.unpack_from(reply)
+        if version != protocol.VERSION:
+            raise InputError(
+                f"the board speaks protocol {version} and this rl2mcu speaks {protocol.VERSION}: "
+                "flash the board again"
+            )
+        if refusal:
+            known = refusal in [reason.value for reason in Reason]
+            raise RefusedError(message, Reason(refusal) if known else Reason.UNSUPPORTED)
+        return reply[REPLY_LAYOUT.size :]
+
+    def greet(self) -> Identity:
+        data = self.request(protocol.HELLO, seconds=HELLO_SECONDS)
+        try:
+            return Identity(**unpack(protocol.IDENTITY, data))
+        except struct.error as error:
+            raise InputError("the board's answer makes no sense: flash it again") from error
+
+    def read(self, region: Region, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size and (chunk := self.request(protocol.READ, region, len(data))):
+            data += chunk
+        return bytes(data)
+
+    def read_rig(self, identity: Identity) -> Rig:
+        packed = self.read(Region.RIG, identity.rig_bytes)
+        try:
+            return Rig.model_validate_json(
+                zlib.decompressobj().decompress(packed, LARGEST_DECLARATION)
+            )
+        except (zlib.error, ValueError) as error:
+            raise InputError("the board's account of its rig is damaged: flash it again") from error
+
+    def _attempt(self, packed: bytes) -> bytes | None:
+        self.send(packed)
+        self._sort(self.wire.poll())
+        again = self.wire.clock() + RETRY_SECONDS
+        while self._reply is None and self.wire.clock() < again:
+            self._sort(self.wire.wait())
+        return self._reply
+
+    def _sort(self, data: bytes) -> None:
+        for message in self.deframer.feed(data):
+            version, code, sequence = HEADER_LAYOUT.unpack_from(message)
+            if code == protocol.STATE.code:
+                if self.on_state and version == protocol.VERSION:
+                    self.on_state(message)
+            elif (code, sequence) == (protocol.REPLY.code, self._sequence):
+                self._reply = message if len(message) >= REPLY_LAYOUT.size else None

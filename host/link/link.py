@@ -1,0 +1,311 @@
+"""The one object through which every command drives a board."""
+
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import astuple, dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rl2mcu.errors import CheckError, InputError, unknown
+from rl2mcu.firmware import protocol
+from rl2mcu.firmware.link import array_lengths
+from rl2mcu.firmware.protocol import Mode, Region, Source, State
+from rl2mcu.host.link.conversation import Conversation, RefusedError
+from rl2mcu.host.link.differences import differences
+from rl2mcu.host.link.frames import layout, unpack
+from rl2mcu.host.link.ports import SerialWire
+from rl2mcu.host.link.ticks import FixedPoint, Tick, TickCodec, ticks_between
+from rl2mcu.host.link.wires import LinkLostError, Machine, MachineWire, Wire
+from rl2mcu.rig import Rig
+
+SILENCE_SECONDS = 1.0
+STORE_SECONDS = 60.0
+"""An AVR's EEPROM takes 3.4 ms a byte."""
+LANDING_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `protocol.SETTINGS`."""
+
+    trim: int = 0
+    flipped_readings: int = 0
+    flipped_outputs: int = 0
+    signs_confirmed: int = 0
+    imu_saved: int = 0
+    spare: int = 0
+    imu: bytes = b""
+
+
+class Link:
+    """A board that has shaken hands. Use it in a `with`, which leaves the rig stopped.
+
+    One thread drives it, and calls `tick` at least twice a second while the rig runs.
+    """
+
+    def __init__(self, wire: Wire, rig: Rig | None = None) -> None:
+        """With a `rig`, refuse a board made for another; without, learn it from the board."""
+        self.wire = wire
+        self.watchers: list[Callable[[Tick], object]] = []
+        """Each is called with every tick as it arrives: a log, a plot."""
+        self.latest: Tick | None = None
+        """The newest tick to arrive, which `tick` may not have returned yet."""
+        self.lost_ticks = 0
+        self._conversation = Conversation(wire)
+        self._unread: deque[Tick] = deque()
+        self._answering = 0
+        self._armed = False
+        self.identity = self._conversation.greet()
+        self.rig = rig or self._conversation.read_rig(self.identity)
+        self._check_rig()
+        self._wanted_hash = self.identity.policy_hash
+        self._codec = TickCodec(self.rig)
+        self._targets = [signal for signal in self.rig.inputs if signal.target]
+        self.targets = {signal.name: signal.safe for signal in self._targets}
+        self._conversation.on_state = self._take_state
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def bad_frames(self) -> int:
+        return self._conversation.deframer.bad_frames
+
+    @property
+    def backlog(self) -> int:
+        """Ticks that have arrived and that `tick` has yet to return."""
+        return len(self._unread)
+
+    def tick(self) -> Tick:
+        """The next tick, in order, waiting for it if need be. Raises LinkLostError."""
+        if not self._unread:
+            deadline = self.wire.clock() + SILENCE_SECONDS + self.rig.period
+            self._conversation.listen()
+            while not self._unread:
+                if self.wire.clock() > deadline:
+                    raise LinkLostError(
+                        f"the board on {self.wire.name} fell silent: it was reset or lost power"
+                    )
+                self._conversation.listen()
+        tick = self._unread.popleft()
+        self._answering = tick.number
+        return tick
+
+    def act(self, commands: Iterable[float]) -> None:
+        """Answer the tick that `tick` last returned. The next one says whether it came in time."""
+        try:
+            action = self._codec.action(self._answering, commands)
+        except ValueError as error:
+            self.stop()
+            raise CheckError(f"stopped the rig: {commands} is not a command for it") from error
+        self._conversation.send(action)
+
+    def arm(self, mode: Mode = Mode.BOARD) -> None:
+        """Start the rig; `tick` goes on from the first tick of the run. Raises RefusedError."""
+        before = self.latest or self.tick()
+        self._armed = True  # even if the reply is lost
+        try:
+            self._conversation.request(protocol.ARM, self.rig.hash, self._wanted_hash, mode)
+        except RefusedError:
+            self._armed = False
+            raise
+        for _ in range(self.backlog + round(SILENCE_SECONDS / self.rig.period) + 2):
+            tick = self.tick()
+            if tick.episode != before.episode and ticks_between(before.number, tick.number) > 0:
+                self._unread.appendleft(tick)
+                return
+        raise CheckError("the board agreed to arm, but did not: flash it again")
+
+    def stop(self) -> None:
+        """Disarm gently. A helicopter is still on its way down when this returns."""
+        self._conversation.request(protocol.STOP)
+        self._armed = False
+
+    def emergency_stop(self) -> None:
+        self._conversation.request(protocol.EMERGENCY_STOP)
+        self._armed = False
+
+    def settle(self) -> Tick:
+        """Follow a stopped rig until its outputs are off."""
+        deadline = self.wire.clock() + LANDING_SECONDS
+        while True:
+            tick = self.tick()
+            if tick.state is not State.RUNNING and tick.source is Source.OFF and not self.backlog:
+                return tick
+            if self.wire.clock() > deadline:
+                raise CheckError("the rig has not come to rest: hold it, and switch it off")
+
+    def set_targets(self, values: Mapping[str, float]) -> None:
+        """By name, in SI units; the others stay as they are."""
+        check_targets(self.rig, values)
+        targets = self.targets | dict(values)
+        if targets:
+            self._request_array(protocol.TARGETS, *FixedPoint(self._targets)(targets.values()))
+        self.targets = targets
+
+    def explore(
+        self, spread: ArrayLike = 0.0, *, hold: int = 1, epsilon: float = 0.0, seed: int = 1
+    ) -> None:
+        """In board mode, add `spread @ z` to the commands, with z standard normal and drawn every
+        `hold` ticks. A number or a vector stands for a diagonal matrix."""
+        matrix = np.asarray(spread, float)
+        if matrix.ndim < 2:
+            matrix = np.eye(len(self.rig.outputs)) * matrix
+        scales = [[2.0**signal.fraction_bits] for signal in self.rig.outputs]
+        fixed = np.rint(matrix * scales).astype(int).ravel().tolist()
+        chance = min(round(epsilon * 2**16), 2**16 - 1)
+        self._request_array(protocol.EXPLORE, seed % 2**32, hold, chance, *fixed)
+
+    def send_policy(self, blob: bytes, shape: int) -> None:
+        """Put these weights in force, running or not. From now on only they can be armed."""
+        self._wanted_hash = zlib.crc32(blob)
+        if shape != self.identity.policy_shape:
+            raise InputError("the board's code is for a policy of another shape: flash this one")
+        if self._wanted_hash == self.identity.policy_hash:
+            return
+        for offset in range(0, len(blob), self.identity.chunk):
+            chunk = blob[offset : offset + self.identity.chunk]
+            self._conversation.request(protocol.UPLOAD, offset, data=chunk)
+        self._conversation.request(protocol.COMMIT, shape, self._wanted_hash)
+        self.identity = replace(self.identity, policy_hash=self._wanted_hash)
+
+    def read_policy(self) -> bytes:
+        return self._conversation.read(Region.POLICY, self.identity.policy_bytes)
+
+    def settings(self) -> Settings:
+        data = self._conversation.read(Region.SETTINGS, layout(protocol.SETTINGS).size)
+        return Settings(**unpack(protocol.SETTINGS, data))
+
+    def configure(self, settings: Settings) -> None:
+        self._conversation.request(protocol.CONFIGURE, *astuple(settings))
+
+    def trim(self) -> float:
+        """What the board adds to the first reading, in its unit."""
+        return self.settings().trim * 2.0 ** -self.rig.readings[0].fraction_bits
+
+    def set_trim(self, value: float) -> None:
+        fixed = round(value * 2.0 ** self.rig.readings[0].fraction_bits)
+        self.configure(replace(self.settings(), trim=fixed))
+
+    def store(self, region: Region) -> None:
+        """Keep the settings or the policy in force over power-off. The rig must be stopped."""
+        self._conversation.request(protocol.STORE, region, seconds=STORE_SECONDS)
+
+    def round_trips(self, count: int = 200) -> list[float]:
+        """Seconds from a small request to its reply. In lockstep, none pass."""
+        times = []
+        for _ in range(count):
+            start = self.wire.clock()
+            self._conversation.request(protocol.READ, Region.SETTINGS, 0)
+            times.append(self.wire.clock() - start)
+        return times
+
+    def reconnect(self, seconds: float) -> None:
+        """After a LinkLostError, wait this long for the same board under any name.
+
+        The next tick is marked as a gap, and the rig is not armed again. A board that was reset
+        has forgotten its uploaded weights; exploration is off either way.
+        """
+        deadline = time.monotonic() + seconds
+        self._conversation.on_state = None
+        while True:
+            try:
+                self.wire.reopen()
+                self.identity = self._conversation.greet()
+                break
+            except LinkLostError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+        self._check_rig()
+        self._unread.clear()
+        self.latest = None
+        self._conversation.on_state = self._take_state
+        if self._armed:
+            self.stop()
+        self.set_targets({})
+
+    def close(self) -> None:
+        """Stop the rig if we armed it or it runs. Else a motorcycle may still arm by itself."""
+        self._conversation.on_state = None  # a failing watcher must not hold up the stop
+        try:
+            if self._armed or (self.latest and self.latest.state is State.RUNNING):
+                with suppress(LinkLostError):
+                    self.stop()
+        finally:
+            self.wire.close()
+
+    def _request_array(self, message: protocol.Message, *values: int) -> None:
+        self._conversation.request(message, *values, lengths=array_lengths(self.rig))
+
+    def _check_rig(self) -> None:
+        if self.rig.hash != self.identity.rig_hash:
+            found = differences(self.rig, self._conversation.read_rig(self.identity))
+            raise InputError(
+                f"the board on {self.wire.name} was flashed for another rig: "
+                f"{'; '.join(found) or 'another version of rl2mcu declared it'}. "
+                "Flash it again, or use a policy for its rig"
+            )
+
+    def _take_state(self, message: bytes) -> None:
+        tick = self._codec.tick(message, self.latest)
+        if tick is None:
+            self._conversation.deframer.bad_frames += 1
+            return
+        if tick.gap and self.latest:
+            ahead = ticks_between(self.latest.number, tick.number)
+            if ahead <= 0:  # a repeat
+                return
+            self.lost_ticks += ahead - 1
+        self.latest = tick
+        self._unread.append(tick)
+        for watcher in self.watchers:
+            watcher(tick)
+
+
+def check_targets(rig: Rig, values: Mapping[str, float]) -> None:
+    targets = {signal.name: signal for signal in rig.inputs if signal.target}
+    for name, value in values.items():
+        if not targets:
+            raise InputError(f"this rig has no targets, so {name!r} cannot be set")
+        if name not in targets:
+            raise InputError(unknown("target", name, targets))
+        low, high = targets[name].low, targets[name].high
+        if not low <= value <= high:
+            raise InputError(f"{name} must be from {low:g} to {high:g} {targets[name].unit}")
+
+
+def connect(
+    port: str | Machine,
+    rig: Rig | None = None,
+    *,
+    virtual: Callable[[], Machine] | None = None,
+    real_time: bool = False,
+) -> Link:
+    """Open a device, a pyserial URL, `auto`, an emulated board, or `virtual`, which `virtual`
+    makes. An emulated board runs in lockstep unless `real_time`."""
+    if port == "virtual":
+        if virtual is None:
+            raise InputError(
+                "this needs a real port: `rl2mcu emulate` serves a virtual board on one"
+            )
+        port = virtual()
+    wire = SerialWire(port) if isinstance(port, str) else MachineWire(port, real_time=real_time)
+    try:
+        return Link(wire, rig)
+    except BaseException as error:
+        wire.close()
+        if isinstance(error, LinkLostError):
+            raise InputError(
+                f"no rl2mcu firmware answers on {wire.name}: check that this is the board's port "
+                "and that no serial monitor reads it, or run `rl2mcu flash`"
+            ) from error
+        raise

@@ -1,0 +1,148 @@
+"""Serial ports: finding the board, opening it, and saying what to do when that fails."""
+
+import errno
+import select
+import socket
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import serial
+from serial.tools.list_ports import comports
+
+from rl2mcu.errors import InputError
+from rl2mcu.firmware.protocol import BAUD
+from rl2mcu.host.link.wires import LinkLostError
+
+ARDUINO = 0x2341
+BOARD_VENDORS = {ARDUINO, 0x2A03, 0x239A, 0x16C0, 0x2E8A}
+"""Arduino (twice), Adafruit, Teensy, Raspberry Pi."""
+BRIDGE_VENDORS = {0x1A86, 0x0403, 0x10C4}
+"""The USB-serial chips on clones, and on much else: WCH, FTDI, Silicon Labs."""
+BOOTLOADERS = {(ARDUINO, product) for product in (0x004E, 0x0054, 0x0057)}
+"""MKR1000, MKR WiFi 1010 and Nano 33 IoT. A sketch's product number is 0x8000 higher."""
+WAIT_SECONDS = 0.02
+WRITE_SECONDS = 0.5
+
+
+def find_port() -> str:
+    """The one board that is plugged in. It never guesses between several."""
+    ports = comports()
+    for vendors in (BOARD_VENDORS, BRIDGE_VENDORS):
+        found = [port for port in ports if port.vid in vendors]
+        if len(found) == 1:
+            return str(found[0].device)
+        if found:
+            choices = ", ".join(f"{port.device} ({port.description})" for port in found)
+            raise InputError(f"several boards are plugged in: pick one of {choices} with --port")
+    raise InputError(
+        "no board is plugged in: connect it with a USB cable that carries data, "
+        "or try without one by --port virtual"
+    )
+
+
+class SerialWire:
+    """A device or a pyserial URL. It follows a USB board that comes back under another name."""
+
+    def __init__(self, port: str) -> None:
+        self.name = find_port() if port == "auto" else port
+        usb = _usb_details(self.name)
+        self._serial_number = usb.serial_number if usb else None
+        self._open()
+
+    def write(self, data: bytes) -> None:
+        try:
+            self._serial.write(data)
+        except OSError as error:
+            raise self._lost() from error
+
+    def poll(self) -> bytes:
+        return self._read(0.0)
+
+    def wait(self) -> bytes:
+        return self._read(WAIT_SECONDS)
+
+    def clock(self) -> float:
+        return time.perf_counter()
+
+    def reopen(self) -> None:
+        self.close()
+        if self._serial_number:
+            same = [port for port in comports() if port.serial_number == self._serial_number]
+            if not same:  # the old name may now be another device's
+                raise self._lost()
+            self.name = same[0].device
+        try:
+            self._open()
+        except InputError as error:
+            raise LinkLostError(str(error)) from error
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._serial.close()
+
+    def _open(self) -> None:
+        usb = _usb_details(self.name)
+        if usb and (usb.vid, usb.pid) in BOOTLOADERS:
+            raise InputError(
+                f"the board on {self.name} is in its bootloader: press its reset button once, "
+                "or give it firmware with `rl2mcu flash`"
+            )
+        try:
+            self._serial = serial.serial_for_url(
+                self.name, BAUD, timeout=0, write_timeout=WRITE_SECONDS, exclusive=True
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(_why_not(self.name, error)) from error
+        if connection := getattr(self._serial, "_socket", None):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            self._descriptor = self._serial.fileno()
+        except OSError:  # a Windows COM port, which only a read can wait on
+            self._descriptor = None
+            self._serial.timeout = WAIT_SECONDS
+
+    def _read(self, seconds: float) -> bytes:
+        try:
+            if self._descriptor is None:
+                return bytes(self._serial.read(self._serial.in_waiting or int(seconds > 0)))
+            ready, _, _ = select.select([self._descriptor], [], [], seconds)
+            return bytes(self._serial.read(4096)) if ready else b""
+        except OSError as error:
+            raise self._lost() from error
+
+    def _lost(self) -> LinkLostError:
+        return LinkLostError(f"{self.name} went away: check the USB cable and the board's power")
+
+
+def _usb_details(name: str) -> Any:
+    """pyserial's entry for this device, also if it is named through a link."""
+    if "://" in name:
+        return None
+    names = {name.casefold(), str(Path(name).resolve()).casefold()}
+    return next((port for port in comports() if port.device.casefold() in names), None)
+
+
+def _why_not(name: str, error: Exception) -> str:
+    # On Windows pyserial keeps only the text of the cause, and a busy port is "access denied".
+    number = getattr(error, "errno", None)
+    on_windows = sys.platform == "win32"
+    if number in (errno.EBUSY, errno.EAGAIN) or (on_windows and "PermissionError" in str(error)):
+        return (
+            f"{name} is busy: close the serial monitor or the other rl2mcu that holds it "
+            "(on Linux, ModemManager may also hold a new port for some seconds)"
+        )
+    if number in (errno.EACCES, errno.EPERM):
+        return (
+            f"no permission to open {name}: run `sudo usermod -aG dialout $USER` "
+            "(the group is uucp on Arch), then log in again"
+        )
+    if number == errno.ENOENT or "FileNotFoundError" in str(error):
+        present = ", ".join(port.device for port in comports() if port.vid)
+        advice = f"use one of {present}" if present else "plug the board in, or use --port virtual"
+        return f"there is no port {name}: {advice}"
+    if isinstance(error.__context__, ConnectionRefusedError):
+        return f"nothing listens at {name}: start the emulator or the rig's program first"
+    return f"cannot open {name} ({error}): give a serial device, a pyserial URL, auto or virtual"

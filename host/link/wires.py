@@ -1,0 +1,101 @@
+"""What carries the bytes: a serial port (see `ports`), or a board emulated in this process."""
+
+import time
+from typing import Protocol
+
+from rl2mcu.errors import CheckError
+from rl2mcu.rig import Rig
+
+
+class LinkLostError(CheckError):
+    """The port went away or the board fell silent. The board stops a rig that a host armed."""
+
+
+class Wire(Protocol):
+    """Any method but `close` may raise LinkLostError."""
+
+    name: str
+
+    def write(self, data: bytes) -> None: ...
+
+    def poll(self) -> bytes:
+        """What has come, without waiting."""
+
+    def wait(self) -> bytes:
+        """What comes next, or nothing after a moment."""
+
+    def clock(self) -> float:
+        """Seconds, as they pass for the board."""
+
+    def reopen(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Machine(Protocol):
+    """An emulated board, whose time passes only in `step`."""
+
+    @property
+    def rig(self) -> Rig: ...
+
+    def write(self, data: bytes) -> object: ...
+
+    def poll(self) -> bytes:
+        """Let it answer what was written."""
+
+    def step(self) -> bytes:
+        """Let it answer what was written, then run one period."""
+
+    def close(self) -> None: ...
+
+
+class Metronome:
+    """Paces an emulated board by the wall clock."""
+
+    def __init__(self, period: float) -> None:
+        self._period = period
+        self._due = time.perf_counter()
+
+    def remaining(self) -> float:
+        return max(0.0, self._due - time.perf_counter())
+
+    def beat(self) -> None:
+        """Call after each step. If the emulator is late, the board's time slips: a burst of ticks
+        would leave a host no time to answer, which a real board never does."""
+        self._due = max(self._due + self._period, time.perf_counter() + self._period / 2)
+
+
+class MachineWire:
+    """In lockstep, as fast as the host reads; or in real time."""
+
+    name = "virtual"
+
+    def __init__(self, machine: Machine, *, real_time: bool = False) -> None:
+        self.machine = machine
+        self._period = machine.rig.period
+        self._metronome = Metronome(self._period) if real_time else None
+        self._seconds = 0.0
+
+    def write(self, data: bytes) -> None:
+        self.machine.write(data)
+
+    def poll(self) -> bytes:
+        return self.machine.poll()
+
+    def wait(self) -> bytes:
+        self._seconds += self._period
+        if self._metronome is None:
+            return self.machine.step()
+        time.sleep(self._metronome.remaining())
+        data = self.machine.step()
+        self._metronome.beat()
+        return data
+
+    def clock(self) -> float:
+        return self._seconds
+
+    def reopen(self) -> None:
+        """It cannot be unplugged."""
+
+    def close(self) -> None:
+        self.machine.close()
