@@ -1,0 +1,173 @@
+"""The boards that rl2mcu builds firmware for. A board is one entry of `BOARDS`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.firmware.kits import KITS, MEMORIES, Kit, Memory
+
+
+@dataclass(frozen=True)
+class Chip:
+    platform: Literal["atmelsam", "atmelavr"]
+    """PlatformIO's name for the family."""
+    mcu: str
+    cpu: Literal["cortex-m0plus", "avr"]
+    clock_hz: int
+    flash_bytes: int
+    """What the bootloader leaves."""
+    ram_bytes: int
+    memory: Memory
+    eeprom_bytes: int = 0
+    """Without EEPROM, storage is a part of flash, and an upload wipes it."""
+    flash_wait_states: int = 0
+    core_heap_bytes: int = 0
+    """What the Arduino core allocates at run time, unseen by the linker."""
+
+
+@dataclass(frozen=True)
+class Samd21Wiring:
+    """What the chip model needs to join a SAMD21 to the motorcycle."""
+
+    i2c_sercom: int
+    pads: Mapping[int, str]
+    """For each Arduino pin that a kit uses, the chip's name for it."""
+
+
+@dataclass(frozen=True)
+class SystemBuild:
+    """What `build --offline` needs to know of an AVR board, in the Arduino core's terms."""
+
+    variant: str
+    macro: str
+    upload_protocol: str
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    """PlatformIO's id."""
+    title: str
+    chip: Chip
+    core_flash_bytes: int
+    """The linker's figure for a sketch that only uses Serial and Wire."""
+    core_ram_bytes: int
+    kits: Mapping[str, Kit]
+    """How the motorcycle is wired to it, for each of `Rig.sensors` that it can serve."""
+    usb_ids: tuple[tuple[int, int], ...]
+    """Vendor and product, while the firmware runs."""
+    bootloader_usb_ids: tuple[tuple[int, int], ...] = ()
+    """Only boards with USB on the chip show another identity in their bootloader."""
+    wiring: Samd21Wiring | None = None
+    system_build: SystemBuild | None = None
+
+    def kit_for(self, sensors: str) -> Kit | None:
+        """None for a rig whose two functions the user fills in."""
+        if sensors == "custom" or sensors in self.kits:
+            return self.kits.get(sensors)
+        others = [board.name for board in BOARDS.values() if sensors in board.kits] or [QUANSER]
+        raise InputError(
+            f"the {self.name} has no driver for the {sensors}: use --board {' or '.join(others)}"
+        )
+
+
+SAMD21 = Chip(
+    "atmelsam",
+    "samd21g18a",
+    "cortex-m0plus",
+    clock_hz=48_000_000,
+    flash_bytes=253_952,
+    ram_bytes=32_768,
+    memory=MEMORIES["samd21"],
+    flash_wait_states=1,
+    core_heap_bytes=768,
+)
+ATMEGA328P = Chip(
+    "atmelavr",
+    "atmega328p",
+    "avr",
+    clock_hz=16_000_000,
+    flash_bytes=32_256,
+    ram_bytes=2_048,
+    memory=MEMORIES["avr"],
+    eeprom_bytes=1_024,
+)
+ATMEGA2560 = replace(
+    ATMEGA328P, mcu="atmega2560", flash_bytes=253_952, ram_bytes=8_192, eeprom_bytes=4_096
+)
+
+PLATFORM_VERSIONS = {"atmelsam": "8.3.0", "atmelavr": "5.1.0"}
+"""Projects ask for this version of their PlatformIO platform, or a compatible later one."""
+
+QUANSER = "quanser"
+"""The one target that is not in `BOARDS`: a program for the PC that holds Quanser's card."""
+
+_ARDUINO = 0x2341
+_MKR_KITS = {"motorcycle": KITS["mkr-encoder"], "motorcycle-rev1": KITS["rev1"]}
+_MKR_WIRING = Samd21Wiring(i2c_sercom=2, pads={2: "PA10", 3: "PA11", 16: "PB02"})
+
+BOARDS = {
+    board.name: board
+    for board in (
+        Board(
+            name="mkr1000USB",
+            title="Arduino MKR1000",
+            chip=SAMD21,
+            core_flash_bytes=13_416,
+            core_ram_bytes=2_976,
+            kits=_MKR_KITS,
+            usb_ids=((_ARDUINO, 0x804E),),
+            bootloader_usb_ids=((_ARDUINO, 0x004E),),
+            wiring=_MKR_WIRING,
+        ),
+        Board(
+            name="mkrwifi1010",
+            title="Arduino MKR WiFi 1010",
+            chip=SAMD21,
+            core_flash_bytes=14_180,
+            core_ram_bytes=3_572,
+            kits=_MKR_KITS,
+            usb_ids=((_ARDUINO, 0x8054),),
+            bootloader_usb_ids=((_ARDUINO, 0x0054),),
+            wiring=_MKR_WIRING,
+        ),
+        Board(
+            name="nano_33_iot",
+            title="Arduino Nano 33 IoT",
+            chip=SAMD21,
+            core_flash_bytes=13_732,
+            core_ram_bytes=4_132,
+            kits={"motorcycle": KITS["rev2"]},
+            usb_ids=((_ARDUINO, 0x8057),),
+            bootloader_usb_ids=((_ARDUINO, 0x0057),),
+            wiring=Samd21Wiring(i2c_sercom=4, pads={2: "PB10", 3: "PB11"}),
+        ),
+        Board(
+            name="uno",
+            title="Arduino Uno",
+            chip=ATMEGA328P,
+            core_flash_bytes=3_870,
+            core_ram_bytes=400,
+            kits={"motorcycle": KITS["h-bridge"]},
+            usb_ids=((_ARDUINO, 0x43), (_ARDUINO, 0x01), (_ARDUINO, 0x243), (0x2A03, 0x43)),
+            system_build=SystemBuild("standard", "ARDUINO_AVR_UNO", "arduino"),
+        ),
+        Board(
+            name="megaatmega2560",
+            title="Arduino Mega 2560",
+            chip=ATMEGA2560,
+            core_flash_bytes=4_660,
+            core_ram_bytes=400,
+            kits={"motorcycle": KITS["h-bridge"]},
+            usb_ids=((_ARDUINO, 0x42), (_ARDUINO, 0x10)),
+            system_build=SystemBuild("mega", "ARDUINO_AVR_MEGA2560", "wiring"),
+        ),
+    )
+}
+
+
+def board_named(name: str) -> Board:
+    if name not in BOARDS:
+        raise InputError(unknown("board", name, [*BOARDS, QUANSER]))
+    return BOARDS[name]

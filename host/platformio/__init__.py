@@ -1,0 +1,1 @@
+"""PlatformIO projects: writing them, building them and uploading them."""
