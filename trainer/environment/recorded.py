@@ -1,0 +1,85 @@
+"""The features and rewards of a real rig, from its readings and commands alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.ndimage import gaussian_filter1d
+
+from rl2mcu.errors import InputError
+from rl2mcu.rig import Floats, names
+from rl2mcu.trainer.features import first_state, next_state, observe, stacked
+from rl2mcu.trainer.formula import Scope
+from rl2mcu.trainer.task import Task
+from rl2mcu.trainer.tracing.values import Value
+from rl2mcu.trainer.world import beyond_limits, policy_inputs, reading_key
+
+RATE_SMOOTHING = 0.03
+"""Seconds. One count of an encoder in one tick is a large rate."""
+
+
+class Replay(NamedTuple):
+    features: Floats
+    """[ticks + 1, features]"""
+    rewards: Floats
+    """[ticks, axes]"""
+    terminated: NDArray[np.bool_]
+    """[ticks]"""
+
+
+def replay(task: Task, readings: ArrayLike, commands: ArrayLike) -> Replay:
+    """One episode from its first tick: readings [ticks + 1, readings], commands [ticks, outputs].
+
+    Command k is what was applied between readings k and k + 1.
+    """
+    read, sent = np.asarray(readings, float), np.asarray(commands, float)
+    ticks, rig = len(read) - 1, task.rig
+    sent = sent.reshape(ticks, len(rig.outputs))
+    keyed = {reading_key(signal): x for signal, x in zip(rig.readings, read.T, strict=True)}
+
+    inputs = policy_inputs(rig, keyed)
+    filters = np.zeros((ticks + 1, task.features.states))
+    if task.features.states:
+        by_tick = np.transpose(inputs).tolist()
+        state = filters[0] = first_state(task.features, by_tick[0])
+        for tick, applied in enumerate(sent.tolist()):
+            state = filters[tick + 1] = next_state(task.features, state, by_tick[tick], applied)
+    features = stacked(observe(task.features, [*filters.T], inputs), ticks + 1)
+
+    beyond = np.broadcast_to(beyond_limits(rig, keyed), ticks + 1)[1:] != 0
+    values = estimate(task, read, np.vstack([[signal.safe for signal in rig.outputs], sent]))
+    before, now = ({n: x[part] for n, x in values.items()} for part in (np.s_[:-1], np.s_[1:]))
+    scope = task.scope(before, task.parameters | now)
+    try:
+        rewards = [r.earned(scope) - r.failure * beyond for r in task.declared.rewards.values()]
+    except ValueError as error:
+        raise InputError(
+            f"{task.origin}: the reward needs a value that the rig does not measure: give a "
+            f"formula for it in [estimates] ({error})"
+        ) from None
+    return Replay(features.T, stacked(rewards, ticks).T, beyond)
+
+
+def estimate(
+    task: Task, readings: NDArray[np.float64], sent: NDArray[np.float64]
+) -> dict[str, Value]:
+    """Stand-ins for the true values, by name: what `check_constraints` takes.
+
+    A reading stands for the value of its name, and NAME_rate is the slope of NAME, unless the
+    task's [estimates] say otherwise. `sent` holds the last commands before each reading.
+    """
+    rig = task.rig
+    known = dict(zip(names(rig.readings + rig.outputs), np.hstack([readings, sent]).T, strict=True))
+    known["time"] = np.arange(len(readings)) * rig.period
+    for name in names(rig.readings):
+        if f"{name}_rate" not in known:
+            smooth = gaussian_filter1d(known[name], RATE_SMOOTHING / rig.period, mode="nearest")
+            known[f"{name}_rate"] = (
+                np.gradient(smooth, rig.period) if smooth[1:].size else 0 * smooth
+            )
+    try:
+        scope = Scope(task.parameters | known, task.declared.values | task.declared.estimates)
+        estimates = {name: scope[name] for name in task.declared.estimates}
+    except ValueError as error:
+        raise InputError(f"{task.origin}: [estimates] can use only readings: {error}") from None
+    return known | {name: np.broadcast_to(x, len(readings)) for name, x in estimates.items()}

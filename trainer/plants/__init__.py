@@ -1,0 +1,120 @@
+"""A plant is one Python function. The built-in ones are written as a user's would be.
+
+Arguments without a default are states, or the rig's outputs. Arguments with one are parameters.
+The function returns each state's rate of change, by name. If it takes `dt`, it returns each state
+`dt` seconds later instead. Whatever else it returns can be read by sensors and rewards.
+"""
+
+import inspect
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from pathlib import Path
+
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.rig import Rig, names
+from rl2mcu.trainer.tracing.values import Traced, UntraceableError, Value
+
+BUILT_IN_PLANTS = ("helicopter", "motorcycle", "pendulum", "quadrotor")
+
+Values = Mapping[str, Value]
+
+
+class Plant:
+    def __init__(self, reference: str, rig: Rig) -> None:
+        """`reference` is a built-in name, or `FILE.py:FUNCTION`."""
+        self._function = _find(reference)
+        self.name = self._function.__name__
+        self.built_in = reference in BUILT_IN_PLANTS
+        arguments = inspect.signature(self._function).parameters
+        self._arguments = tuple(arguments)
+        defaults = {n: a.default for n, a in arguments.items() if a.default is not a.empty}
+        for name, default in defaults.items():
+            if name == "dt" or not isinstance(default, int | float):
+                raise InputError(f"plant {self.name}: only a number can be the default of {name!r}")
+        self.parameters = {name: float(default) for name, default in defaults.items()}
+        given = {"dt", "time", *defaults, *names(rig.outputs)}
+        given |= {signal.name for signal in rig.inputs if signal.target}
+        self.states = tuple(name for name in arguments if name not in given)
+        self.derived = tuple(name for name in self._try(rig) if name not in self.states)
+
+    def derive(self, now: Values, dt: float) -> dict[str, Value]:
+        """What the function returns beside the states."""
+        returned = self._call(now, dt) if self.derived else {}
+        return {name: returned[name] for name in self.derived}
+
+    def advance(self, now: Values, dt: float) -> dict[str, Value]:
+        """The states `dt` seconds later: by the function itself, or by Runge and Kutta's rule."""
+        rates = self._call(now, dt)
+        if "dt" in self._arguments:
+            return {name: rates[name] for name in self.states}
+        total = rates
+        for fraction, weight in ((0.5, 2), (0.5, 2), (1.0, 1)):
+            ahead = {name: now[name] + fraction * dt * rates[name] for name in self.states}
+            rates = self._call({**now, **ahead, "time": now["time"] + fraction * dt}, dt)
+            total = {name: total[name] + weight * rates[name] for name in self.states}
+        return {name: now[name] + dt / 6 * total[name] for name in self.states}
+
+    def _call(self, now: Values, dt: float) -> Values:
+        # Times one is a copy, so that a `+=` in the function cannot change our arrays.
+        return self._function(**{n: dt if n == "dt" else now[n] * 1.0 for n in self._arguments})
+
+    def _try(self, rig: Rig) -> Values:
+        """Run the function once, so that whatever is wrong with it shows as the task loads."""
+        try:
+            returned = self._call({name: Traced("load") for name in self._arguments}, rig.period)
+        except Exception as error:
+            raise _blame(self._function.__code__.co_filename, error) from error
+        if not isinstance(returned, dict) or not all(
+            isinstance(name, str) and isinstance(value, Traced | int | float)
+            for name, value in returned.items()
+        ):
+            raise InputError(f"plant {self.name} must return a dict of names and single values")
+        for name in self.states:
+            if name not in returned:
+                raise InputError(
+                    f"plant {self.name} takes {name!r} but does not return it: return it if it is "
+                    f"a state, give it a default if it is a parameter, or use an output's name "
+                    f"({', '.join(names(rig.outputs))})"
+                )
+        for name in returned:
+            if name in self._arguments and name not in self.states:
+                raise InputError(f"plant {self.name} returns {name!r}, which is not a state")
+        return returned
+
+
+def _find(reference: str) -> Callable[..., Values]:
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py"):
+        if reference not in BUILT_IN_PLANTS:
+            message = unknown("plant", reference, BUILT_IN_PLANTS)
+            raise InputError(f'{message} (your own is written "FILE.py:FUNCTION")')
+        namespace = vars(import_module(f"{__name__}.{name}"))
+    else:
+        namespace = _run(Path(file))
+    functions = {key: value for key, value in namespace.items() if inspect.isfunction(value)}
+    if name not in functions:
+        raise InputError(f"{file}: {unknown('function', name, functions)}")
+    return functions[name]
+
+
+def _run(file: Path) -> dict[str, Value]:
+    """Run the file afresh, as a script that can import its neighbours."""
+    if not file.is_file():
+        raise InputError(f"there is no plant file {file}: name it relative to the task file")
+    sys.path.insert(0, str(file.parent))
+    try:
+        return runpy.run_path(str(file))
+    except Exception as error:
+        raise _blame(str(file), error) from error
+    finally:
+        sys.path.remove(str(file.parent))
+
+
+def _blame(file: str, error: Exception) -> InputError:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f", line {frame.lineno}" for frame in frames if frame.filename == file]
+    cause = error if isinstance(error, UntraceableError) else f"{type(error).__name__}: {error}"
+    return InputError(f"{file}{lines[-1] if lines else ''}: {cause}")

@@ -1,0 +1,155 @@
+"""What a task must get right across its tables. Each check raises ValueError."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rl2mcu.errors import unknown
+from rl2mcu.rig import Signal, names
+from rl2mcu.trainer import world
+from rl2mcu.trainer.formula import CONSTANTS, evaluate, names_in
+from rl2mcu.trainer.rewards import BandGain, Gain
+from rl2mcu.trainer.task.declaration import LONGEST_DELAY
+
+if TYPE_CHECKING:
+    from rl2mcu.trainer.task import Task
+
+ROUND_DEGREES = (10, 12, 15, 20, 30, 45, 60, 90, 120, 180, 270, 360)
+DEGREES_ADVICE = 'if it is in degrees, write it as "{:g} deg"'
+
+
+def check_task(task: "Task") -> None:
+    _check_units(task)
+    if task.gym:
+        if task.declared.rewards:
+            raise ValueError("rewards: a Gymnasium environment brings its own")
+        return
+    if not task.declared.rewards:
+        raise ValueError('it has no reward: add [rewards.NAME] with formula = "..."')
+    _check_names(task)
+    _check_starts(task)
+    _check_formulas(task)
+
+
+def _check_units(task: "Task") -> None:
+    """Numbers that lie outside their signal's range are most often degrees."""
+    declared = task.declared
+    for signal in task.rig.readings + task.rig.outputs:
+        if signal.unit == "rad" and (end := max(-signal.low, signal.high)) in ROUND_DEGREES:
+            raise ValueError(
+                f"{signal.name}: {end:g} rad is many turns; {DEGREES_ADVICE.format(end)}"
+            )
+    for signal in task.rig.readings:
+        name, offset = signal.name, f"{signal.name}_offset"
+        for table, ends in (("limits", declared.limits), ("stops", declared.stops)):
+            if name in ends and signal.unit == "rad":
+                far = [end for end in (ends[name].low, ends[name].high) if abs(end) > math.pi]
+                _check_within(f"{table}.{name}", signal, far)
+        if signal.target or name not in declared.sensors:
+            _check_within(f"start.{name}", signal, [declared.start.get(name)])
+            for way, start in declared.starts.items():
+                _check_within(f"starts.{way}.{name}", signal, np.ravel([start.get(name)]).tolist())
+        sizes = [declared.parameters.get(offset), *declared.ranges.get(offset, ())]
+        _check_within(offset, signal, sizes, reach=(signal.high - signal.low) / 2)
+
+
+def _check_within(place: str, signal: Signal, values: Sequence[object], reach: float = 0) -> None:
+    low, high = (-reach, reach) if reach else (signal.low, signal.high)
+    for value in values:
+        if isinstance(value, float) and not low <= value <= high:
+            angle = signal.unit.startswith("rad") and low <= math.radians(value) <= high
+            advice = DEGREES_ADVICE.format(value) if angle else "check it, or widen that range"
+            raise ValueError(
+                f"{place}: {value:g} does not fit the range of {signal.name}, "
+                f"{signal.low:.4g} to {signal.high:.4g} {signal.unit}; {advice}"
+            )
+
+
+def _check_names(task: "Task") -> None:
+    declared, plant = task.declared, task.plant
+    taken = [*plant.states, *plant.derived, *task.parameters, *declared.outputs, *declared.values]
+    taken += [*names(task.targets), *CONSTANTS, "time"]
+    for name in taken:
+        if taken.count(name) > 1:
+            raise ValueError(f"the name {name!r} has two meanings: rename one of them")
+    for name, stop in declared.stops.items():
+        for state in (name, stop.rate):
+            _check_known(f"stops.{name}", "state", state, plant.states)
+    for name, sensor in declared.sensors.items():
+        _check_known("sensors", "reading", name, tuple(names(task.measured)))
+        if (
+            sensor.kind == "encoder"
+            and not {**declared.inputs, **declared.monitors}[name].resolution
+        ):
+            raise ValueError(f"sensors.{name}: an encoder needs the signal's resolution")
+    for axis, reward in declared.rewards.items():
+        for constraint in reward.constraints.values():
+            if isinstance(constraint, Gain | BandGain):
+                place, known = f"rewards.{axis}", tuple(declared.disturbances)
+                _check_known(place, "[disturbances] entry", constraint.disturbance, known)
+    for delay in (task.parameters["delay"], *task.ranges.get("delay", ())):
+        if not 0 <= delay <= LONGEST_DELAY:
+            raise ValueError(f"delay: give it in ticks, from 0 to {LONGEST_DELAY}")
+
+
+def _check_starts(task: "Task") -> None:
+    """A start may have names of its own, but one that no formula uses is a slip."""
+    declared = task.declared
+    tables = {"start": declared.start} | {f"starts.{n}": s for n, s in declared.starts.items()}
+    known = {*task.plant.states, *names(task.targets)}
+    for place, table in tables.items():
+        with _blamed_on(place):
+            known.update(*(names_in(x) for x in table.values() if isinstance(x, str)))
+    for place, table in tables.items():
+        for name, value in table.items():
+            if name == world.SHARE and place != "start":
+                if not isinstance(value, float) or value <= 0:
+                    raise ValueError(f"{place}.{name}: give a number above 0")
+            else:
+                _check_known(place, "state", name, tuple(sorted(known)))
+
+
+def _check_formulas(task: "Task") -> None:
+    """Work everything out once, at the nominal start."""
+    declared, scene = task.declared, world.World(task)
+
+    def middle() -> float:
+        return 0.5
+
+    parameters = {name: np.float64(value) for name, value in task.parameters.items()}
+    for way in declared.starts:
+        with _blamed_on(f"starts.{way}"):
+            scene.start(parameters, way, {}, middle)
+    with _blamed_on("start"):
+        start = scene.start(parameters, False, {}, middle)
+    with _blamed_on("a reading is a state, something that the plant returns, or in [sensors]"):
+        now = scene.begin(parameters, start, middle)
+        after = now | scene.tick(now, [signal.safe for signal in task.rig.outputs], middle)
+    for name in task.plant.states:
+        if not np.isfinite(after[name]):
+            raise ValueError(f"{name} is not finite after one tick: check [parameters] and [start]")
+    for table, formulas in (("values", declared.values), ("estimates", declared.estimates)):
+        for name, formula in formulas.items():
+            with _blamed_on(f"{table}.{name}"):
+                readings = {signal.name: 1.0 for signal in task.rig.readings if table != "values"}
+                evaluate(formula, task.scope(now, readings | after))
+    for axis, reward in declared.rewards.items():
+        with _blamed_on(f"rewards.{axis}"):
+            reward.earned(task.scope(now, after))
+
+
+def _check_known(place: str, kind: str, name: str, known: tuple[str, ...]) -> None:
+    if name not in known:
+        raise ValueError(f"{place}: {unknown(kind, name, known or ['none so far'])}")
+
+
+@contextmanager
+def _blamed_on(place: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ValueError, ArithmeticError) as error:
+        raise ValueError(f"{place}: {error}") from None

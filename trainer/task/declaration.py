@@ -1,0 +1,118 @@
+"""Every key of a task file. docs/task-file.md explains them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from rl2mcu.rig import Declared, Limit, Rig, Signal
+from rl2mcu.trainer.features import Feature
+from rl2mcu.trainer.rewards import Positive, Reward
+from rl2mcu.trainer.task.validation import validate
+
+FORMAT_VERSION = 1
+LONGEST_DELAY = 64
+
+
+def _is_a_pair(written: Any) -> Any:
+    if isinstance(written, list | tuple) and len(written) != 2:
+        raise ValueError("a range is [low, high], and decimals take a point, not a comma")
+    return written
+
+
+def _rises(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("a range is [low, high], the lower first")
+    return pair
+
+
+def _named(key: str) -> BeforeValidator:
+    """A table's heading is its name."""
+
+    def insert(tables: Any) -> Any:
+        if not isinstance(tables, dict):
+            return tables
+        return {n: {**t, key: n} if isinstance(t, dict) else t for n, t in tables.items()}
+
+    return BeforeValidator(insert)
+
+
+Interval = Annotated[tuple[float, float], BeforeValidator(_is_a_pair), AfterValidator(_rises)]
+Signals = Annotated[dict[str, Signal], _named("name")]
+Start = dict[str, Interval | float | str]
+
+
+class Sensor(Declared):
+    reads: str | None = None
+    """A formula; by default the value with the reading's own name."""
+    kind: Literal["direct", "encoder", "tachometer"] = "direct"
+    pulses: int = Field(default=1, ge=1)
+    """A tachometer's pulses in one turn."""
+
+
+class Stop(Declared):
+    """The end of a joint's travel, which the plant hits without bouncing."""
+
+    low: float
+    high: float
+    rate: str
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        _rises((self.low, self.high))
+        return self
+
+
+class Disturbance(Declared):
+    """A sine wave added to a parameter. Each episode draws its amplitude and frequency."""
+
+    amplitude: Interval
+    frequency: Interval
+
+
+class Episode(Declared):
+    seconds: Positive = 5.0
+    hold: int = Field(default=1, ge=1, le=1000)
+    """Ticks for which training keeps each action. The finished policy acts on every tick."""
+    ends_at_limits: bool = True
+
+
+class Declaration(Declared):
+    format: int = FORMAT_VERSION
+    name: str
+    plant: str
+    period: Positive
+    driver: str = "custom"
+    substeps: int = Field(default=1, ge=1, le=32)
+
+    inputs: Signals = Field(min_length=1)
+    outputs: Signals = Field(min_length=1)
+    monitors: Signals = Field(default_factory=dict)
+    limits: Annotated[dict[str, Limit], _named("signal")] = Field(default_factory=dict)
+
+    parameters: dict[str, float] = Field(default_factory=dict)
+    ranges: dict[str, Interval] = Field(default_factory=dict)
+    disturbances: dict[str, Disturbance] = Field(default_factory=dict)
+    stops: dict[str, Stop] = Field(default_factory=dict)
+    sensors: dict[str, Sensor] = Field(default_factory=dict)
+    start: dict[str, float | str] = Field(default_factory=dict)
+    starts: dict[str, Start] = Field(default_factory=dict)
+    episode: Episode = Episode()
+
+    features: dict[str, Feature] = Field(default_factory=dict)
+    actions: dict[str, dict[str, float]] = Field(default_factory=dict)
+    trim: dict[str, float] = Field(default_factory=dict)
+    choices: tuple[tuple[float, ...], ...] = ()
+
+    values: dict[str, str] = Field(default_factory=dict)
+    estimates: dict[str, str] = Field(default_factory=dict)
+    rewards: dict[str, Reward] = Field(default_factory=dict)
+
+    ppo: dict[str, Any] = Field(default_factory=dict)
+    sac: dict[str, Any] = Field(default_factory=dict)
+    q: dict[str, Any] = Field(default_factory=dict)
+
+    def rig(self) -> Rig:
+        tables = ("inputs", "outputs", "monitors", "limits")
+        signals = {table: list(getattr(self, table).values()) for table in tables}
+        rig = {"name": self.name, "period": self.period, "sensors": self.driver}
+        return validate(Rig, rig | signals)

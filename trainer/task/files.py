@@ -1,0 +1,133 @@
+"""Task files: finding them, reading them with all that they extend, and writing them."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.files import write_whole
+from rl2mcu.trainer.task.declaration import FORMAT_VERSION
+
+BUILT_IN_FOLDER = Path(__file__).parent.parent / "tasks"
+GYM = "gym:"
+LARGEST_FILE = 2**18
+
+Data = dict[str, Any]
+
+
+def built_in_tasks() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN_FOLDER.glob("*.toml"))
+
+
+def read_task(spec: str | Path, folder: Path = Path(), extending: tuple[Path, ...] = ()) -> Data:
+    """The task's keys with those of the tasks that it extends, not yet validated."""
+    if str(spec).startswith(GYM):
+        from rl2mcu.trainer.task.gym import describe
+
+        return describe(str(spec).removeprefix(GYM))
+    path = _locate(spec, folder)
+    if path.resolve() in extending:
+        raise InputError(f"{path} extends itself: name another task in `extends`")
+    data = {"name": path.resolve().parent.name if path.stem == "task" else path.stem} | _parse(path)
+    if ".py:" in (plant := str(data.get("plant"))):
+        data["plant"] = str(path.resolve().parent / plant.replace("\\", "/"))
+    if "extends" not in data:
+        return data
+    base = str(data.pop("extends")).replace("\\", "/")
+    return merged(read_task(base, path.parent, (*extending, path.resolve())), data)
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Data:
+    """Tables merge key by key. `false` removes what was inherited."""
+    result = dict(base)
+    for key, value in changes.items():
+        inherited = result.get(key, False)
+        if value is False and not isinstance(inherited, bool):
+            del result[key]
+        elif isinstance(value, Mapping):
+            result[key] = merged(inherited if isinstance(inherited, dict) else {}, value)
+        else:
+            result[key] = _plain(value)
+    return result
+
+
+def write_task(path: Path, extends: str | Path, changes: Mapping[str, Any], note: str = "") -> None:
+    """Write a task that differs from `extends` by `changes`. It may replace that very file."""
+    base = None if str(extends).startswith(GYM) else _locate(extends, Path()).resolve()
+    if base == path.resolve():
+        data = merged(_parse(path), changes)
+    else:
+        if base and base.parent == BUILT_IN_FOLDER.resolve():
+            extends = base.stem
+        elif base:
+            near = base.anchor == path.resolve().anchor
+            relative = Path(os.path.relpath(base, path.resolve().parent)) if near else base
+            extends = relative.as_posix()
+        data = merged({"format": FORMAT_VERSION, "extends": str(extends)}, changes)
+    heading = "".join(f"# {line}\n" for line in note.splitlines())
+    write_whole(path, heading + tomli_w.dumps(data))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _locate(spec: str | Path, folder: Path) -> Path:
+    if isinstance(spec, str) and spec.lower() in built_in_tasks():
+        return BUILT_IN_FOLDER / f"{spec.lower()}.toml"
+    path = folder / spec
+    try:
+        if path.is_dir():
+            return path / "task.toml"
+        if path.suffix or len(Path(spec).parts) > 1 or path.exists():
+            return path
+    except OSError:
+        return path
+    if str(spec).lower() in built_in_tasks():
+        return _locate(str(spec), folder)
+    raise InputError(f"{unknown('task', str(spec), built_in_tasks())} (or give a file, or gym:ID)")
+
+
+def _parse(path: Path) -> Data:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE + 1)
+        if len(text) > LARGEST_FILE:
+            raise InputError(f"{path} is too large to be a task file")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"cannot read the task {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save the task file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {_syntax_advice(str(error), text)}") from None
+
+
+_SLIPS = {
+    r"=\s*[-+]?\d+,\d": "write decimals with a point, not a comma",
+    r"[=\[,]\s*[-+]?[\d.]+\s*(deg|°)": 'put degrees in quotes, as in "12 deg"',
+    r"[=\[,]\s*[-+]?\.\d": "write a digit before the point, as in 0.5",
+    r"=\s*(True|False|TRUE|FALSE)\b": "write true and false in lower case",
+    r"[“”‘’]": 'use straight quotes (")',
+    r"[−–]": "use a plain minus sign (-)",
+    r"\u00a0": "it holds a non-breaking space: type a plain one",
+    r"\\": "write paths with / rather than \\",
+    r"=\s*[A-Za-z]": "put text and formulas in quotes",
+}
+
+
+def _syntax_advice(error: str, text: str) -> str:
+    found = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    for pattern, advice in _SLIPS.items():
+        if re.search(pattern, line.partition("#")[0]):
+            return f"line {found and found[1]}, {line.strip()[:80]!r}: {advice}"
+    return f"this is not valid TOML: {error}"
