@@ -21,6 +21,7 @@ HELLO_SECONDS = 4.0
 """Opening its port resets an Uno, whose bootloader then takes up to two seconds."""
 LARGEST_DECLARATION = 1 << 20
 REPLY_LAYOUT = layout(protocol.REPLY)
+HEARTBEAT = pack(protocol.HEARTBEAT, 0)
 
 
 class RefusedError(CheckError):
@@ -59,10 +60,12 @@ class Conversation:
         self.wire.write(b"\0" + frame(message))
         self._last_sent = self.wire.clock()
 
-    def listen(self) -> None:
-        """Wait a moment for messages, and let the board know that we are here."""
+    def keep_alive(self) -> None:
         if self.wire.clock() - self._last_sent > HEARTBEAT_SECONDS:
-            self.send(pack(protocol.HEARTBEAT, 0))
+            self.send(HEARTBEAT)
+
+    def listen(self) -> None:
+        """Wait a moment for messages."""
         self._sort(self.wire.wait())
 
     def request(
@@ -121,7 +124,7 @@ class Conversation:
         self._sort(self.wire.poll())
         again = self.wire.clock() + RETRY_SECONDS
         while self._reply is None and self.wire.clock() < again:
-            self._sort(self.wire.wait())
+            self.listen()
         return self._reply
 
     def _sort(self, data: bytes) -> None:

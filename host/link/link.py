@@ -86,15 +86,16 @@ class Link:
 
     def tick(self) -> Tick:
         """The next tick, in order, waiting for it if need be. Raises LinkLostError."""
-        if not self._unread:
-            deadline = self.wire.clock() + SILENCE_SECONDS + self.rig.period
+        deadline = self.wire.clock() + SILENCE_SECONDS + self.rig.period
+        self._conversation.keep_alive()
+        while not self._unread:
             self._conversation.listen()
-            while not self._unread:
+            if not self._unread:
+                self._conversation.keep_alive()
                 if self.wire.clock() > deadline:
                     raise LinkLostError(
                         f"the board on {self.wire.name} fell silent: it was reset or lost power"
                     )
-                self._conversation.listen()
         tick = self._unread.popleft()
         self._answering = tick.number
         return tick
