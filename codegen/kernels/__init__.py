@@ -1,0 +1,1 @@
+"""Dense layers in 16-bit integers: one reference, and a kernel for each kind of chip."""

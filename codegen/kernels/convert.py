@@ -1,0 +1,22 @@
+"""Between float and fixed point by moving bits, which spares the chip its soft-float library."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rl2mcu.codegen.kernels.reference import Ints
+from rl2mcu.codegen.kernels.source import render
+
+FROM_FLOAT = render("from_float.c.j2")
+TO_FLOAT = render("to_float.c.j2")
+
+
+def from_float(values: ArrayLike, bits: ArrayLike) -> Ints:
+    """value·2**bits, cut toward zero and held within an int32. NaN becomes 0."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        scaled = np.asarray(values, np.float32).astype(np.float64) * 2.0 ** np.asarray(bits)
+    return np.asarray(np.clip(np.nan_to_num(scaled), -(2**31), 2**31 - 1), np.int64)
+
+
+def to_float(values: ArrayLike, bits: ArrayLike) -> NDArray[np.float32]:
+    """value / 2**bits, which is exact: values lie within ±2**24."""
+    return np.asarray(np.asarray(values) / 2.0 ** np.asarray(bits), np.float32)

@@ -1,0 +1,133 @@
+"""Choose the integers for dense layers: as many bits as cannot overflow, rounded with care."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from rl2mcu.codegen.kernels import tanh
+from rl2mcu.codegen.kernels.bounds import Region
+from rl2mcu.codegen.kernels.reference import (
+    INPUT_TOP,
+    LINEAR_SHIFT,
+    RELU_TOP,
+    WEIGHT_LIMIT,
+    Entry,
+    Ints,
+    Reals,
+    Stage,
+    relu_shift,
+)
+from rl2mcu.errors import CheckError
+from rl2mcu.policy import Activation, Layer
+
+SUM_LIMIT = 2**31 - 1
+LONGEST_TANH_SHIFT = 15
+FINEST_SCALE = 2.0**48
+"""For rows of zeros, which any scale fits."""
+DAMPING = 1e-3
+"""How far inputs are taken to stray from the pattern of the samples, as a share of variance."""
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A vector of integers between two layers, each standing for origin + step·integer."""
+
+    origin: Reals
+    step: Reals
+    region: Region
+    samples: Ints
+
+
+def quantise_inputs(bits: Ints, low: Reals, high: Reals, samples: Reals) -> tuple[Entry, Coding]:
+    unit = 2.0**-bits
+    first, last = np.floor(low / unit).astype(np.int64), np.ceil(high / unit).astype(np.int64)
+    shift = np.ceil(np.log2(np.maximum((last - first) / (INPUT_TOP + 0.25), 1))).astype(np.int64)
+    half = 1 << shift >> 1
+    entry = Entry(first - half, last - first + half, shift)
+    region = Region.box(np.zeros(len(low)), (entry.span >> shift).astype(np.float64))
+    codes = entry.run(np.rint(np.clip(samples, low, high) / unit).astype(np.int64))
+    return entry, Coding(first * unit, unit * 2.0**shift, region, codes)
+
+
+def quantise_layer(layer: Layer, inputs: Coding, last: bool) -> tuple[Stage, Coding]:
+    """The last layer's steps are powers of two, as the rest of the policy expects."""
+    weight = layer.weight * inputs.step
+    bias = layer.weight @ inputs.origin + layer.bias
+    room = _largest_scales(weight, inputs.region.affine(weight, bias), layer.activation)
+    carries, mean = _error_carries(inputs), inputs.samples.mean(0)
+    margin = np.full(len(bias), 1 / 256)
+    while True:  # rounding moves the bounds a little, so prove them again for the integers
+        scale, shift = _scales(room / (1 + margin), layer.activation, weight.shape[1], last)
+        exact = weight * scale[:, None]
+        rounded = _round(exact, carries)
+        offset = np.rint(bias * scale + (exact - rounded) @ mean) + (1 << shift >> 1)
+        sums = inputs.region.affine(rounded, offset)
+        unsafe = (sums.low < -SUM_LIMIT) | (sums.high > _ceiling(layer.activation, weight.shape[1]))
+        if not unsafe.any():
+            stage = Stage(
+                rounded.astype(np.int64), offset.astype(np.int64), shift, layer.activation
+            )
+            return stage, _results(stage, sums, 2.0**shift / scale, stage.run(inputs.samples))
+        margin[unsafe] *= 4
+
+
+def _ceiling(activation: Activation, inputs: int) -> int:
+    return ((RELU_TOP + 1) << relu_shift(inputs)) - 1 if activation == "relu" else SUM_LIMIT
+
+
+def _largest_scales(weight: Reals, sums: Region, activation: Activation) -> Reals:
+    demands = (
+        np.abs(weight).max(1) / WEIGHT_LIMIT,
+        -sums.low / SUM_LIMIT,
+        sums.high / _ceiling(activation, weight.shape[1]),
+    )
+    return np.asarray(1 / np.maximum(np.max(demands, 0), 1 / FINEST_SCALE))
+
+
+def _scales(room: Reals, activation: Activation, inputs: int, last: bool) -> tuple[Reals, Ints]:
+    """For each row, what its weights are multiplied by, and what its sum is shifted by."""
+    if activation == "tanh":
+        shift = np.minimum(np.floor(np.log2(room / tanh.SCALE)), LONGEST_TANH_SHIFT)
+        if shift.min() < 0:
+            raise TooCoarseError("a sum before tanh spans too much for 16-bit arithmetic")
+        return tanh.SCALE * 2**shift, shift.astype(np.int64)
+    shift = np.full(len(room), relu_shift(inputs) if activation == "relu" else LINEAR_SHIFT)
+    return (2 ** np.floor(np.log2(room)) if last else room), shift
+
+
+class TooCoarseError(CheckError):
+    """Only wider arithmetic can hold this layer."""
+
+
+def _error_carries(inputs: Coding) -> Reals:
+    """[i, j]: how much of weight i's rounding error a later weight j can make up for."""
+    centred = inputs.samples - inputs.samples.mean(0)
+    covariance = centred.T @ centred / len(centred)
+    reach = (inputs.region.high - inputs.region.low) / 2
+    covariance += np.diag(DAMPING * (covariance.diagonal() + reach**2) + 1)
+    lower = cholesky(covariance[::-1, ::-1], lower=True)
+    upper = solve_triangular(lower, np.eye(len(lower)), lower=True)[::-1, ::-1]
+    return np.asarray(upper / upper.diagonal()[:, None])
+
+
+def _round(exact: Reals, carries: Reals) -> Reals:
+    """Round column by column, carrying each error into the weights of correlated inputs."""
+    rounded, errors = exact.T.copy(), np.zeros(exact.T.shape)
+    for column, shares in enumerate(carries.T.copy()):
+        wanted = rounded[column] - shares[:column] @ errors[:column]
+        rounded[column] = np.clip(np.rint(wanted), -WEIGHT_LIMIT, WEIGHT_LIMIT)
+        errors[column] = wanted - rounded[column]
+    return rounded.T
+
+
+def _results(stage: Stage, sums: Region, step: Reals, samples: Ints) -> Coding:
+    zeros = np.zeros(len(step))
+    if stage.activation == "relu":
+        return Coding(zeros, step, sums.shifted_relu(int(stage.shift[0])), samples)
+    low, high = (stage.activate(np.rint(end).astype(np.int64)) for end in (sums.low, sums.high))
+    if stage.activation == "linear":
+        return Coding(zeros, step, Region.box(low + zeros, high + zeros), samples)
+    ripple = 2.0  # where two segments meet, the table can step back
+    region = Region.box(np.maximum(low - ripple, 0), np.minimum(high + ripple, tanh.TOP))
+    return Coding(zeros - 1, zeros + 2 / tanh.TOP, region, samples)

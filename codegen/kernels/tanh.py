@@ -1,0 +1,40 @@
+"""tanh as 256 straight segments, laid out so that a lookup is one load and one multiply."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+SEGMENTS = 256
+SEGMENT_BITS = 10
+LIMIT = SEGMENTS << SEGMENT_BITS - 1
+"""Arguments are integers from −LIMIT to LIMIT − 1."""
+SCALE = LIMIT / 5.3
+"""Steps of the argument in one unit. Past 5.3, tanh is within half a step of 1."""
+TOP = 2**14 - 1
+"""Results run from 0, which stands for −1, to TOP, which stands for 1."""
+
+
+def lookup(argument: NDArray[np.int64]) -> NDArray[np.int64]:
+    clamped = np.clip(argument, -LIMIT, LIMIT - 1)
+    return _line(table()[(clamped + LIMIT) >> SEGMENT_BITS].astype(np.int64), clamped)
+
+
+def _line(entry: NDArray[np.int64], argument: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The whole entry is the line's intercept, and its low half doubles as the slope."""
+    return (entry + (entry & 0xFFFF) * argument) % 2**32 >> 16
+
+
+@cache
+def table() -> NDArray[np.uint32]:
+    """Each segment's entry. Bending a slope a little moves its intercept by part of a step."""
+    starts = np.arange(-LIMIT, LIMIT, 1 << SEGMENT_BITS)[:, None, None]
+    arguments = starts + np.linspace(0, (1 << SEGMENT_BITS) - 1, 12).astype(np.int64)
+    wanted = np.rint(((np.tanh(arguments / SCALE) + 1) * TOP / 2 + 0.5) * 2**16).astype(np.int64)
+    chords = (wanted[..., -1:] - wanted[..., :1]) >> SEGMENT_BITS
+    slopes = np.maximum(chords + np.arange(-32, 33)[:, None], 0)
+    gaps = wanted - slopes * (arguments + 1)
+    intercepts = (gaps.sum(-1, keepdims=True) // gaps.shape[-1] + 2**15) >> 16 << 16
+    best = ((gaps - intercepts) ** 2).sum(-1).argmin(1)
+    entries = (intercepts + slopes)[np.arange(SEGMENTS), best, 0]
+    return np.asarray(entries % 2**32, np.uint32)
