@@ -1,0 +1,107 @@
+"""Eight floats as one value, for numba. LLVM maps it to whatever vector registers the CPU has.
+
+numba vectorises only innermost loops, and so cannot keep a tile of a matrix product in registers.
+Nothing here checks bounds.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+WIDTH = 8
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Lanes) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_LANES = Lanes()
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of `matrix[row, column]`, the first three arguments."""
+    matrix_type, (matrix, row, column, *_) = signature.args[0], arguments
+    matrix = context.make_array(matrix_type)(context, builder, matrix)
+    return cgutils.get_item_pointer(context, builder, matrix_type, matrix, (row, column))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    prototype = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, arguments, fastmath=("reassoc", "contract"))
+
+
+@intrinsic
+def zero(_: Any) -> Any:
+    return _LANES(), lambda *_: _VECTOR(None)
+
+
+@intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + WIDTH]"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+    return _LANES(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, left: Any, right: Any) -> Any:
+    """matrix[row, column : column + 2 * WIDTH] = *left, *right"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        vectors = builder.bitcast(address, _VECTOR.as_pointer())
+        for index, lanes in enumerate(arguments[3:]):
+            builder.store(lanes, cgutils.gep(builder, vectors, index), align=4)
+
+    return types.none(matrix, types.intp, types.intp, left, right), emit
+
+
+@intrinsic
+def repeat(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column] in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = builder.load(_address(context, builder, signature, arguments))
+        first = builder.insert_element(_VECTOR(None), value, cgutils.int32_t(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
+
+    return _LANES(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, "fmuladd", _VECTOR, *arguments)
+
+    return _LANES(a, b, c), emit
+
+
+@intrinsic
+def add_totals(_: Any, matrix: Any, row: Any, column: Any, left: Any, right: Any) -> Any:
+    """matrix[row, column : column + 2] += sum(left), sum(right)"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        for index, lanes in enumerate(arguments[3:]):
+            cell = cgutils.gep(builder, address, index)
+            total = _call(builder, "vector.reduce.fadd", ir.FloatType(), builder.load(cell), lanes)
+            builder.store(total, cell)
+
+    return types.none(matrix, types.intp, types.intp, left, right), emit

@@ -1,0 +1,142 @@
+"""PPO in simulation: roll out, learn, and repeat, through each stage of the task."""
+
+import json
+import math
+
+import numpy as np
+
+from rl2mcu.errors import CheckError
+from rl2mcu.policy import Policy
+from rl2mcu.trainer.environment import make_environment
+from rl2mcu.trainer.ppo.agent import Agent
+from rl2mcu.trainer.ppo.distribution import CATEGORICAL
+from rl2mcu.trainer.ppo.network import FLOAT
+from rl2mcu.trainer.ppo.rollout import RECENT_EPISODES, new_episodes, roll_out
+from rl2mcu.trainer.ppo.settings import PpoSettings
+from rl2mcu.trainer.ppo.update import Experience
+from rl2mcu.trainer.run import State
+from rl2mcu.trainer.task import Task
+
+
+class PpoLearner:
+    def __init__(
+        self, task: Task, seed: int = 0, steps: int | None = None, start: Policy | None = None
+    ) -> None:
+        """`steps` replaces the task's count; stages keep their shares of it."""
+        self._task, self._seed, self._stages = task, seed, task.stages
+        self._settings = [stage.settings("ppo", PpoSettings) for stage in self._stages]
+        stretch = steps / sum(settings.steps for settings in self._settings) if steps else 1
+        self._budgets = [math.ceil(stretch * settings.steps) for settings in self._settings]
+        self._random = np.random.default_rng(seed)
+        self.agent = Agent(task, self._settings[0], self._random, start)
+        self.steps = 0
+        self._enter(0)
+        # One update now, then undone, keeps compilation out of the training time.
+        untrained = self.state()
+        self.advance()
+        self.restore(untrained)
+
+    @property
+    def progress(self) -> float:
+        done = min(self._stage_steps, self._budgets[self._stage])
+        return (sum(self._budgets[: self._stage]) + done) / sum(self._budgets)
+
+    def advance(self) -> dict[str, float]:
+        if self._stage_steps >= self._budgets[self._stage]:
+            self._enter(self._stage + 1)
+        agent = self.agent
+        agent.anneal(self._stage_steps / self._budgets[self._stage])
+        experience = self._roll_out()
+        reward = float(experience.rewards.sum()) / len(experience.rewards)
+        if not math.isfinite(reward + experience.features.sum()):
+            raise CheckError(self._what_blew_up(experience))
+        metrics = agent.learn(experience)
+        self.steps += len(experience.rewards)
+        self._stage_steps += len(experience.rewards)
+
+        episodes, mean_return, mean_length = self._episodes.recent.tolist()
+        good_enough = agent.settings.good_enough
+        if good_enough is not None and episodes >= RECENT_EPISODES and mean_return >= good_enough:
+            self._stage_steps = self._budgets[self._stage]
+        deviation = agent.deviation().tolist()
+        return {
+            "reward": reward,
+            "episode_return": mean_return if episodes else math.nan,
+            "episode_length": mean_length if episodes else math.nan,
+            "deviation": sum(deviation) / len(deviation) if deviation else math.nan,
+            **metrics,
+            "stage": self._stage + 1,
+        }
+
+    def policy(self) -> Policy:
+        return self.agent.policy(self._task, seed=self._seed, steps=self.steps)
+
+    def state(self) -> State:
+        place = [self.steps, self._stage, self._stage_steps, self._random.bit_generator.state]
+        plant = {f"plant.{name}": array for name, array in self._environment.state().items()}
+        arrays = {**self._arrays(), **plant, "place": np.array(json.dumps(place))}
+        return {name: array.copy() for name, array in arrays.items()}
+
+    def restore(self, state: State) -> None:
+        place = json.loads(state["place"].item())
+        self.steps, stage, stage_steps, self._random.bit_generator.state = place
+        if stage != self._stage:
+            self._enter(stage)
+        self._stage_steps = stage_steps
+        for name, array in self._arrays().items():
+            array[...] = state[name]
+        plant = {name[6:]: array for name, array in state.items() if name.startswith("plant.")}
+        self._environment.restore(plant)
+        if not plant:  # A Gymnasium environment cannot be saved, so its episodes begin anew.
+            self._episodes.features[:], self._episodes.running[:] = self._environment.features, 0
+
+    def _arrays(self) -> State:
+        episodes = {f"episodes.{name}": array for name, array in self._episodes._asdict().items()}
+        return self.agent.arrays() | episodes | {"deviation": self.agent.distribution.deviation}
+
+    def _enter(self, stage: int) -> None:
+        self._stage, self._stage_steps = stage, 0
+        settings = self.agent.settings = self._settings[stage]
+        seed = self._seed * len(self._stages) + stage
+        self._environment = make_environment(self._stages[stage], settings.environments, seed)
+        self._episodes = new_episodes(self._environment.features)
+
+        steps, axes = settings.environments * settings.horizon, len(self._task.axes)
+        outputs = len(self.agent.distribution.axes)
+        self._noise = np.empty((steps, outputs), FLOAT)
+        self._buffer = Experience(
+            np.empty((2 * steps + settings.environments, len(self._task.features.names)), FLOAT),
+            np.zeros((steps, 1 if self.agent.distribution.kind == CATEGORICAL else outputs), FLOAT),
+            np.empty((steps, axes), FLOAT),
+            np.empty((steps, axes), FLOAT),
+            np.empty(steps, np.int64),
+        )
+
+    def _roll_out(self) -> Experience:
+        agent = self.agent
+        if agent.distribution.kind == CATEGORICAL:
+            self._noise[:] = self._random.gumbel(size=self._noise.shape)
+        else:
+            self._random.standard_normal(dtype=FLOAT, out=self._noise)
+        used = roll_out(
+            self._environment.handle,
+            self._episodes,
+            agent.actor,
+            agent.distribution,
+            agent.features.mean,
+            agent.features.scale,
+            self._noise,
+            self._buffer,
+        )
+        self._environment.check()
+        return self._buffer._replace(features=self._buffer.features[:used])
+
+    def _what_blew_up(self, experience: Experience) -> str:
+        sums = experience.features.sum(axis=0)
+        for name, total in zip(self._task.features.names, sums, strict=True):
+            if not np.isfinite(total):
+                return (
+                    f"the plant made the feature {name!r} infinite or NaN: check its equations, "
+                    "and add limits that end an episode before its state runs away"
+                )
+        return "a reward was infinite or NaN: check its formula and the plant's equations"

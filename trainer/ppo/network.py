@@ -1,0 +1,210 @@
+"""A small dense network: forward, backward and Adam, on a chunk of samples that fits in cache.
+
+Samples lie along the columns, so every inner loop runs over whole vectors. At these sizes that
+is up to three times as fast as BLAS, which would first copy the matrices into its own layout.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.rig import Floats
+from rl2mcu.trainer.compiled import compiled
+from rl2mcu.trainer.ppo.lanes import WIDTH, add_totals, load, multiply_add, repeat, store, zero
+
+Integers = NDArray[np.int64]
+
+CHUNK = 256
+TILE_ROWS, TILE_COLUMNS = 4, 2 * WIDTH
+FLOAT = np.float32
+
+
+class Net(NamedTuple):
+    """Arrays are padded with zeros to the widest layer and to whole tiles."""
+
+    widths: Integers
+    """Of the input, each hidden layer and the output."""
+    tanh: bool
+    weights: Floats
+    """[layer, output, 1 + input], the bias first."""
+    gradient: Floats
+    """Like `weights`, summed since the last move."""
+    units: Floats
+    """[layer, 1 + unit, sample], a row of ones first, which the bias multiplies."""
+    errors: Floats
+    """[layer, unit, sample]: the loss's derivative by each unit's weighted sum."""
+
+
+class Adam(NamedTuple):
+    free: Floats
+    """Like `weights`: 1 where a weight may change, else 0."""
+    mean: Floats
+    square: Floats
+    moves: Integers
+
+
+def new_net(
+    connections: Sequence[NDArray[np.bool_]], tanh: bool, gain: float, random: np.random.Generator
+) -> tuple[Net, Adam]:
+    """`connections` says which weights [output, input] each layer has; `gain` scales the last."""
+    widths = np.array([connections[0].shape[1], *map(len, connections)], np.int64)
+    layers, rows, columns = len(connections), widths[1:].max(), widths[:-1].max()
+    free = np.zeros((layers, _whole(rows, TILE_ROWS), 2 + _whole(columns, TILE_ROWS)), FLOAT)
+    weights = np.zeros_like(free)
+    for layer, connected in enumerate(connections):
+        outputs, inputs = connected.shape
+        free[layer, :outputs, 0] = 1
+        free[layer, :outputs, 1 : 1 + inputs] = connected
+        size = gain if layer == layers - 1 else 1 if tanh else math.sqrt(2)
+        spread = size / np.sqrt(connected.sum(axis=1, keepdims=True).clip(1))
+        weights[layer, :outputs, 1 : 1 + inputs] = connected * random.normal(
+            0, spread, connected.shape
+        )
+    # The spare columns keep rows from mapping to the same cache lines.
+    shape = (layers + 1, 2 + _whole(widths.max(), TILE_ROWS), CHUNK + TILE_COLUMNS)
+    units = _aligned_zeros(shape)
+    units[:, 0] = 1
+    net = Net(widths, tanh, weights, np.zeros_like(free), units, _aligned_zeros(shape))
+    return net, Adam(free, np.zeros_like(free), np.zeros_like(free), np.zeros(1, np.int64))
+
+
+def _whole(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """Starting on a cache line, so that no vector straddles two."""
+    spare = np.zeros(math.prod(shape) + 16, FLOAT)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + math.prod(shape)].reshape(shape)
+
+
+@compiled
+def forward(net: Net, inputs: Floats, samples: Integers) -> Floats:
+    """The outputs [unit, sample] for up to CHUNK of the rows of `inputs`."""
+    widths, units, count = net.widths, net.units, len(samples)
+    for unit in range(widths[0]):
+        row = units[0, 1 + unit]
+        for column in range(count):
+            row[column] = inputs[np.uint64(samples[column]), unit]
+    layers = len(widths) - 1
+    for layer in range(layers):
+        sums = units[layer + 1, 1:]
+        _multiply(
+            net.weights[layer], units[layer], sums, widths[layer + 1], 1 + widths[layer], count
+        )
+        if layer < layers - 1:
+            _activate(sums, widths[layer + 1], count, net.tanh)
+    return units[layers, 1:]
+
+
+@compiled
+def backward(net: Net, count: int) -> None:
+    """Add to the gradient what follows from `errors[-1]`, for the samples last run forward."""
+    widths, units, errors = net.widths, net.units, net.errors
+    for unit in range(widths[-1]):
+        for column in range(count, count + -count % TILE_COLUMNS):
+            errors[-1, unit, column] = 0
+    for layer in range(len(widths) - 2, -1, -1):
+        inputs, outputs, above = widths[layer], widths[layer + 1], errors[layer + 1]
+        _add_outer_products(above, units[layer], net.gradient[layer], outputs, 1 + inputs, count)
+        if layer > 0:
+            _multiply(net.weights[layer].T[1:], above, errors[layer], inputs, outputs, count)
+            _scale_by_slope(errors[layer], units[layer, 1:], inputs, count, net.tanh)
+
+
+@compiled
+def descend(net: Net, adam: Adam, rate: float, max_gradient: float, decay: float) -> None:
+    """One move of Adam with decoupled weight decay, which uses up the gradient."""
+    weights, gradient = net.weights.ravel(), net.gradient.ravel()
+    free, mean, square = adam.free.ravel(), adam.mean.ravel(), adam.square.ravel()
+    squared_norm = FLOAT(0)
+    for i in range(len(weights)):
+        gradient[i] *= free[i]
+        squared_norm += gradient[i] * gradient[i]
+    shrink = FLOAT(min(1.0, max_gradient / (math.sqrt(squared_norm) + 1e-6)))
+    adam.moves[0] += 1
+    moves = float(adam.moves[0])
+    step, unbias = FLOAT(rate / (1 - 0.9**moves)), FLOAT(1 / (1 - 0.999**moves))
+    kept = FLOAT(1 - rate * decay)
+    for i in range(len(weights)):
+        # Never quite zero, or a dead unit's averages would decay into slow subnormal numbers.
+        slope = gradient[i] * shrink + FLOAT(1e-15)
+        mean[i] += FLOAT(0.1) * (slope - mean[i])
+        square[i] += FLOAT(0.001) * (slope * slope - square[i])
+        move = step * mean[i] / (np.sqrt(square[i] * unbias) + FLOAT(1e-8))
+        weights[i] = kept * weights[i] - free[i] * move
+        gradient[i] = 0
+
+
+@compiled
+def _activate(sums: Floats, rows: int, columns: int, tanh: bool) -> None:
+    for row in range(rows):
+        for column in range(columns):
+            x = sums[row, column]
+            sums[row, column] = _tanh(x) if tanh else FLOAT(0) if x < 0 else x
+
+
+@compiled
+def _scale_by_slope(errors: Floats, units: Floats, rows: int, columns: int, tanh: bool) -> None:
+    for row in range(rows):
+        for column in range(columns):
+            y = units[row, column]
+            errors[row, column] *= FLOAT(1) - y * y if tanh else FLOAT(1) if y > 0 else FLOAT(0)
+
+
+@compiled
+def _tanh(x: np.float32) -> np.float32:
+    """Within 4e-7, and unlike the library's it vectorises: Lambert's continued fraction of half
+    the argument, then the doubling formula."""
+    half = FLOAT(0.5) * (FLOAT(-9) if x < -9 else FLOAT(9) if x > 9 else x)
+    s = half * half
+    above = half * (FLOAT(135135) + s * (FLOAT(17325) + s * (FLOAT(378) + s)))
+    below = FLOAT(135135) + s * (FLOAT(62370) + s * (FLOAT(3150) + s * FLOAT(28)))
+    return FLOAT(2) * above * below / (above * above + below * below)
+
+
+@compiled
+def _multiply(a: Floats, b: Floats, out: Floats, rows: int, depth: int, columns: int) -> None:
+    """out = a·b, a tile at a time."""
+    for left in range(0, columns, TILE_COLUMNS):
+        right = left + WIDTH
+        for row in range(0, rows, TILE_ROWS):
+            l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = zero()
+            for k in range(depth):
+                x, y = load(b, k, left), load(b, k, right)
+                w0, w1 = repeat(a, row, k), repeat(a, row + 1, k)
+                w2, w3 = repeat(a, row + 2, k), repeat(a, row + 3, k)
+                l0, r0 = multiply_add(w0, x, l0), multiply_add(w0, y, r0)
+                l1, r1 = multiply_add(w1, x, l1), multiply_add(w1, y, r1)
+                l2, r2 = multiply_add(w2, x, l2), multiply_add(w2, y, r2)
+                l3, r3 = multiply_add(w3, x, l3), multiply_add(w3, y, r3)
+            store(out, row, left, l0, r0)
+            store(out, row + 1, left, l1, r1)
+            store(out, row + 2, left, l2, r2)
+            store(out, row + 3, left, l3, r3)
+
+
+@compiled
+def _add_outer_products(
+    a: Floats, b: Floats, out: Floats, rows: int, columns: int, depth: int
+) -> None:
+    """out += a·bᵀ, a tile at a time."""
+    for row in range(0, rows, TILE_ROWS):
+        for left in range(0, columns, 2):
+            l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = zero()
+            for k in range(0, depth, WIDTH):
+                x, y = load(b, left, k), load(b, left + 1, k)
+                w0, w1 = load(a, row, k), load(a, row + 1, k)
+                w2, w3 = load(a, row + 2, k), load(a, row + 3, k)
+                l0, r0 = multiply_add(w0, x, l0), multiply_add(w0, y, r0)
+                l1, r1 = multiply_add(w1, x, l1), multiply_add(w1, y, r1)
+                l2, r2 = multiply_add(w2, x, l2), multiply_add(w2, y, r2)
+                l3, r3 = multiply_add(w3, x, l3), multiply_add(w3, y, r3)
+            add_totals(out, row, left, l0, r0)
+            add_totals(out, row + 1, left, l1, r1)
+            add_totals(out, row + 2, left, l2, r2)
+            add_totals(out, row + 3, left, l3, r3)

@@ -1,0 +1,101 @@
+"""Experience from an Environment, gathered without a return to Python."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.rig import Floats
+from rl2mcu.trainer.compiled import compiled
+from rl2mcu.trainer.environment.call import advance
+from rl2mcu.trainer.ppo.distribution import Distribution, draw, log_probability
+from rl2mcu.trainer.ppo.moments import normalise
+from rl2mcu.trainer.ppo.network import CHUNK, FLOAT, Net, forward
+from rl2mcu.trainer.ppo.update import TERMINAL, Experience
+
+RECENT_EPISODES = 100
+
+
+class Episodes(NamedTuple):
+    """What carries over from one rollout to the next."""
+
+    features: Floats
+    """[feature, environment]: what each environment shows now."""
+    running: NDArray[np.float64]
+    """[environment, 3]: the return and length so far, and 1 once its first episode is over."""
+    recent: NDArray[np.float64]
+    """How many have ended, and their return and length, averaged over about RECENT_EPISODES."""
+
+
+def new_episodes(features: Floats) -> Episodes:
+    return Episodes(features.copy(), np.zeros((features.shape[1], 3)), np.zeros(3))
+
+
+@compiled
+def roll_out(
+    environment: tuple[int, ...],
+    episodes: Episodes,
+    actor: Net,
+    distribution: Distribution,
+    mean: Floats,
+    scale: Floats,
+    noise: Floats,
+    experience: Experience,
+) -> int:
+    """Fill `experience`, whose `features` have room for twice the steps and a row for each
+    environment. Return how many rows of `features` are in use."""
+    seen, actions, log_probabilities, rewards, successors = experience
+    (steps, axes), (width, count) = rewards.shape, episodes.features.shape
+    now, final = episodes.features, np.empty((width, count), FLOAT)
+    taken, earned = np.empty((actions.shape[1], count), FLOAT), np.empty((axes, count), FLOAT)
+    terminated, truncated = np.empty(count, FLOAT), np.empty(count, FLOAT)
+    rows, likelihoods = np.arange(count), np.empty((axes, CHUNK), FLOAT)
+    used = steps + count
+    for step in range(0, steps, count):
+        _transpose(now, seen[step:], width, count)
+        inputs = normalise(seen[step : step + count], mean, scale)
+        for first in range(0, count, CHUNK):
+            samples, at = rows[first : first + CHUNK], step + first
+            outputs = forward(actor, inputs, samples)
+            draw(distribution, outputs, noise[at:], actions[at : at + len(samples)])
+            log_probability(distribution, outputs, actions[step:], samples, likelihoods)
+            _transpose(likelihoods, log_probabilities[at:], axes, len(samples))
+        _transpose(actions[step:], taken, count, len(taken))
+        advance(environment, taken, now, earned, terminated, truncated, final)
+        _transpose(earned, rewards[step:], axes, count)
+        for row in range(count):
+            successors[step + row] = TERMINAL if terminated[row] else step + count + row
+            if truncated[row]:
+                for feature in range(width):
+                    seen[used, feature] = final[feature, row]
+                successors[step + row] = used
+                used += 1
+        _count_episodes(episodes, earned, terminated, truncated)
+    _transpose(now, seen[steps:], width, count)
+    return int(used)
+
+
+@compiled
+def _transpose(source: Floats, target: Floats, rows: int, columns: int) -> None:
+    for row in range(rows):
+        for column in range(columns):
+            target[column, row] = source[row, column]
+
+
+@compiled
+def _count_episodes(
+    episodes: Episodes, rewards: Floats, terminated: Floats, truncated: Floats
+) -> None:
+    _, running, recent = episodes
+    for row in range(len(running)):
+        for axis in range(len(rewards)):
+            running[row, 0] += rewards[axis, row]
+        running[row, 1] += 1
+        # First episodes are cut short to stagger the rest, so only a fall makes one count.
+        if terminated[row] or (truncated[row] and running[row, 2]):
+            recent[0] += 1
+            weight = 1 / min(recent[0], RECENT_EPISODES)
+            recent[1] += weight * (running[row, 0] - recent[1])
+            recent[2] += weight * (running[row, 1] - recent[2])
+        if terminated[row] or truncated[row]:
+            running[row, 0], running[row, 1], running[row, 2] = 0, 0, 1

@@ -1,0 +1,206 @@
+"""The loop that every learner runs in, and the folder that it fills.
+
+policy.onnx      the policy so far
+metrics.csv      how learning went
+checkpoint.npz   what `--resume` needs
+start.onnx       the policy that learning began with, if any
+"""
+
+import csv
+import io
+import json
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.files import write_whole
+from rl2mcu.policy import Choice, Policy
+from rl2mcu.policy_file import save_policy
+from rl2mcu.terminal import progress_bar
+from rl2mcu.trainer.task import Task
+
+FORMAT_VERSION = 1
+SECONDS_BETWEEN_SAVES = 2.0
+MOST_ROWS = 500
+
+State = dict[str, NDArray[Any]]
+
+
+class Learner(Protocol):
+    steps: int
+    """Learned from so far."""
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1, where training ends."""
+
+    def advance(self) -> dict[str, float]:
+        """Learn for a moment and return metrics, at least `reward`, the mean for a step.
+        If learning diverges, raise a CheckError that gives the cause."""
+
+    def policy(self) -> Policy: ...
+
+    def state(self) -> State:
+        """All that `restore` needs, in a learner made in the same way, to go on from here."""
+
+    def restore(self, state: State) -> None: ...
+
+
+class Run:
+    def __init__(self, folder: Path, resume: bool) -> None:
+        self.folder = folder
+        self.policy_path = folder / "policy.onnx"
+        self.metrics_path = folder / "metrics.csv"
+        self.start_path = folder / "start.onnx"
+        self._checkpoint_path = folder / "checkpoint.npz"
+        self.recipe: dict[str, Any] = {}
+        """What is being trained and how, as plain data. A resumed run keeps to it."""
+        self.seconds = 0.0
+        self.metrics: list[dict[str, float]] = []
+        self._state: State = {}
+        if resume and self._checkpoint_path.exists():
+            self._load()
+        elif self._checkpoint_path.exists():
+            raise InputError(f"{folder} holds a run: add --resume, or choose another folder")
+        elif self.policy_path.exists() or self.metrics_path.exists():
+            raise InputError(f"{folder} holds results but no checkpoint: choose another folder")
+
+    def follow(self, recipe: dict[str, Any]) -> None:
+        """Set the recipe of a new run, or refuse one that differs from a resumed run's."""
+        recipe = json.loads(json.dumps(recipe))
+        for key, before in self.recipe.items():
+            if recipe[key] != before:
+                raise InputError(
+                    f"the run in {self.folder} had a different {key}: leave that as it was, "
+                    f"or train into another folder with --from {self.policy_path}"
+                )
+        self.recipe = recipe
+
+    def train(self, title: str, make_learner: Callable[[], Learner]) -> Learner:
+        """Learn to the end. Ctrl-C saves the run before it raises KeyboardInterrupt."""
+        with progress_bar(title, 1.0) as show:
+            show(0, "compiling")
+            learner = make_learner()
+            if self._state:
+                learner.restore(self._state)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            save_at, row_at = time.monotonic() + SECONDS_BETWEEN_SAVES, 0
+            with _deferred_interrupt() as interrupted:
+                while learner.progress < 1 and not interrupted.is_set():
+                    metrics = self._advance(learner)
+                    if learner.progress * MOST_ROWS >= row_at:
+                        row_at = math.floor(learner.progress * MOST_ROWS) + 1
+                        self.metrics.append(metrics)
+                        show(learner.progress, f"reward {metrics['reward']:.3g} a step")
+                    if (now := time.monotonic()) >= save_at:
+                        self._save(learner)
+                        # However large the checkpoint, saving takes a small share of the time.
+                        save_at = now + max(SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - now))
+                self._save(learner)
+            if learner.progress < 1:
+                raise KeyboardInterrupt
+            show(1, f"{learner.steps:,} steps")
+        return learner
+
+    def _advance(self, learner: Learner) -> dict[str, float]:
+        began = time.perf_counter()
+        try:
+            metrics = learner.advance()
+        except CheckError as error:
+            kept = f". {self.policy_path} is from before that" if self.policy_path.exists() else ""
+            raise CheckError(
+                f"training stopped at step {learner.steps:,}: {error}{kept}"
+            ) from error
+        self.seconds += time.perf_counter() - began
+        return {"steps": learner.steps, "seconds": self.seconds, **metrics}
+
+    def _save(self, learner: Learner) -> None:
+        """The checkpoint goes first, since the other files can be made from it."""
+        header = {
+            "format": FORMAT_VERSION,
+            "recipe": self.recipe,
+            "seconds": self.seconds,
+            "metrics": self.metrics,
+        }
+        arrays: dict[str, Any] = {
+            "header": np.array(json.dumps(header).encode()),
+            **learner.state(),
+        }
+        archive = io.BytesIO()
+        np.savez(archive, **arrays)
+        write_whole(self._checkpoint_path, archive.getvalue())
+        save_policy(learner.policy(), self.policy_path)
+        write_whole(self.metrics_path, _as_csv(self.metrics))
+
+    def _load(self) -> None:
+        try:
+            with np.load(self._checkpoint_path) as archive:
+                self._state = dict(archive)
+            header = json.loads(self._state.pop("header").item())
+            if header["format"] > FORMAT_VERSION:
+                raise InputError(f"the run has format {header['format']}: upgrade rl2mcu")
+            self.recipe, self.seconds = header["recipe"], header["seconds"]
+            self.metrics = header["metrics"]
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self._checkpoint_path} is damaged: train into another folder "
+                f"with --from {self.policy_path}"
+            ) from error
+
+
+def check_start(policy: Policy, task: Task) -> None:
+    """Refuse to go on from a policy that sees other features or takes other actions."""
+
+    def actions(source: Policy | Task) -> str:
+        if isinstance(source.head, Choice):
+            return f"{len(source.head.commands)} discrete actions"
+        return f"{source.head.matrix.shape[1]} continuous actions"
+
+    for theirs, ours in (
+        [f"the features {', '.join(source.features.names)}" for source in (policy, task)],
+        [actions(source) for source in (policy, task)],
+    ):
+        if theirs != ours:
+            raise InputError(f"the policy has {theirs}, but the task has {ours}: leave out --from")
+
+
+def _as_csv(rows: list[dict[str, float]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list({name: None for row in rows for name in row}))
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({name: _cell(value) for name, value in row.items()})
+    return text.getvalue()
+
+
+def _cell(value: float) -> str:
+    return str(value) if isinstance(value, int) else "" if math.isnan(value) else f"{value:.6g}"
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that a learner is never saved in mid-update."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+
+    def note(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, before)
+
+    before = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, before)
