@@ -77,9 +77,5 @@ def estimate(
             known[f"{name}_rate"] = (
                 np.gradient(smooth, rig.period) if smooth[1:].size else 0 * smooth
             )
-    try:
-        scope = Scope(task.parameters | known, task.declared.values | task.declared.estimates)
-        estimates = {name: scope[name] for name in task.declared.estimates}
-    except ValueError as error:
-        raise InputError(f"{task.origin}: [estimates] can use only readings: {error}") from None
-    return known | {name: np.broadcast_to(x, len(readings)) for name, x in estimates.items()}
+    scope = Scope(task.parameters | known, task.declared.values | task.declared.estimates)
+    return known | {n: np.broadcast_to(scope[n], len(readings)) for n in task.declared.estimates}

@@ -15,7 +15,7 @@ from rl2mcu.trainer.formula import Scope
 from rl2mcu.trainer.plants import BUILT_IN_PLANTS, Plant, Values
 from rl2mcu.trainer.task.checks import check_task
 from rl2mcu.trainer.task.declaration import FORMAT_VERSION, Declaration
-from rl2mcu.trainer.task.files import GYM, built_in_tasks, merged, read_task, write_task
+from rl2mcu.trainer.task.files import GYM, built_in_tasks, extended, read_task, write_task
 from rl2mcu.trainer.task.validation import Model, validate
 
 __all__ = ["Axis", "Task", "built_in_tasks", "load_task", "task_of", "write_task"]
@@ -73,23 +73,19 @@ class Task:
     def stages(self) -> tuple["Task", ...]:
         """The tasks to learn in turn, each with more of the constraints. The last is this one."""
         stage_of = {
-            (axis, name): constraint.stage
+            f"rewards.{axis}.constraints.{name}": constraint.stage
             for axis, reward in self.declared.rewards.items()
             for name, constraint in reward.constraints.items()
         }
-
-        def up_to(last: int) -> Task:
-            data = self.data
-            for (axis, name), stage in stage_of.items():
-                if stage > last:
-                    data = merged(data, {"rewards": {axis: {"constraints": {name: False}}}})
-            return Task(data, self.origin)
-
-        return (*map(up_to, range(1, max(stage_of.values(), default=1))), self)
+        earlier = (
+            self.changed({"without": [key for key in stage_of if stage_of[key] > stage]})
+            for stage in range(1, max(stage_of.values(), default=1))
+        )
+        return (*earlier, self)
 
     def changed(self, changes: Mapping[str, Any]) -> "Task":
         """The task that a file would give which extends this one by `changes`."""
-        return Task(merged(self.data, changes), self.origin)
+        return Task(extended(self.data, changes), self.origin)
 
     def settings(self, section: str, model: type[Model]) -> Model:
         """A learner's own table: `ppo`, `sac` or `q`."""

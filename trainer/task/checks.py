@@ -10,7 +10,7 @@ import numpy as np
 from rl2mcu.errors import unknown
 from rl2mcu.rig import Signal, names
 from rl2mcu.trainer import world
-from rl2mcu.trainer.formula import CONSTANTS, evaluate, names_in
+from rl2mcu.trainer.formula import CONSTANTS, Scope, names_in
 from rl2mcu.trainer.rewards import BandGain, Gain
 from rl2mcu.trainer.task.declaration import LONGEST_DELAY
 
@@ -131,11 +131,14 @@ def _check_formulas(task: "Task") -> None:
     for name in task.plant.states:
         if not np.isfinite(after[name]):
             raise ValueError(f"{name} is not finite after one tick: check [parameters] and [start]")
-    for table, formulas in (("values", declared.values), ("estimates", declared.estimates)):
-        for name, formula in formulas.items():
-            with _blamed_on(f"{table}.{name}"):
-                readings = {signal.name: 1.0 for signal in task.rig.readings if table != "values"}
-                evaluate(formula, task.scope(now, readings | after))
+    for name in declared.values:
+        with _blamed_on(f"values.{name}"):
+            task.scope(now, after)[name]
+    slopes = [f"{name}_rate" for name in names(task.rig.readings)]
+    recorded = [*names(task.rig.readings), *slopes, *declared.outputs, *parameters, "time"]
+    for name in declared.estimates:
+        with _blamed_on(f"estimates.{name}"):
+            Scope(dict.fromkeys(recorded, 1.0), declared.values | declared.estimates)[name]
     for axis, reward in declared.rewards.items():
         with _blamed_on(f"rewards.{axis}"):
             reward.earned(task.scope(now, after))

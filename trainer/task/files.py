@@ -40,18 +40,31 @@ def read_task(spec: str | Path, folder: Path = Path(), extending: tuple[Path, ..
     if "extends" not in data:
         return data
     base = str(data.pop("extends")).replace("\\", "/")
-    return merged(read_task(base, path.parent, (*extending, path.resolve())), data)
+    return extended(read_task(base, path.parent, (*extending, path.resolve())), data)
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Data:
-    """Tables merge key by key. `false` removes what was inherited."""
+def extended(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Data:
+    """`base` less the dotted keys that `changes` lists under `without`, and then changed."""
+    result, changes = _merged({}, base), dict(changes)
+    dropped = changes.pop("without", [])
+    for dotted in dropped if isinstance(dropped, list) else [dropped]:
+        table: Any = result
+        for key in str(dotted).split("."):
+            if not isinstance(table, dict) or key not in table:
+                known = table if isinstance(table, dict) else []
+                raise InputError(f"without {dotted!r}: {unknown('key', key, known)}")
+            holder, table = table, table[key]
+        del holder[key]
+    return _merged(result, changes)
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Data:
+    """Tables merge key by key, and all else is replaced."""
     result = dict(base)
     for key, value in changes.items():
-        inherited = result.get(key, False)
-        if value is False and not isinstance(inherited, bool):
-            del result[key]
-        elif isinstance(value, Mapping):
-            result[key] = merged(inherited if isinstance(inherited, dict) else {}, value)
+        if isinstance(value, Mapping):
+            inherited = result.get(key)
+            result[key] = _merged(inherited if isinstance(inherited, dict) else {}, value)
         else:
             result[key] = _plain(value)
     return result
@@ -61,7 +74,7 @@ def write_task(path: Path, extends: str | Path, changes: Mapping[str, Any], note
     """Write a task that differs from `extends` by `changes`. It may replace that very file."""
     base = None if str(extends).startswith(GYM) else _locate(extends, Path()).resolve()
     if base == path.resolve():
-        data = merged(_parse(path), changes)
+        data = _merged(_parse(path), changes)
     else:
         if base and base.parent == BUILT_IN_FOLDER.resolve():
             extends = base.stem
@@ -69,7 +82,7 @@ def write_task(path: Path, extends: str | Path, changes: Mapping[str, Any], note
             near = base.anchor == path.resolve().anchor
             relative = Path(os.path.relpath(base, path.resolve().parent)) if near else base
             extends = relative.as_posix()
-        data = merged({"format": FORMAT_VERSION, "extends": str(extends)}, changes)
+        data = _merged({"format": FORMAT_VERSION, "extends": str(extends)}, changes)
     heading = "".join(f"# {line}\n" for line in note.splitlines())
     write_whole(path, heading + tomli_w.dumps(data))
 

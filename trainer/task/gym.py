@@ -17,6 +17,20 @@ SURVEY_STEPS, HEADROOM = 1000, 8
 LARGEST_VECTOR = 1024
 USUAL_PERIOD, USUAL_STEPS = 0.02, 1000
 
+# Each step runs Python, so PPO should make the most of few of them.
+PPO_SETTINGS = {
+    "steps": 200_000,
+    "environments": 16,
+    "horizon": 128,
+    "epochs": 10,
+    "minibatch": 256,
+    "hidden": [64, 64],
+    "critic_hidden": [64, 64],
+    "activation": "tanh",
+    "learning_rate": 1e-3,
+    "deviation": "learned",
+}
+
 
 def make(name: str) -> gymnasium.Env[Any, Any]:
     try:
@@ -36,7 +50,7 @@ def describe(name: str) -> Data:
         period = getattr(env.unwrapped, "dt", getattr(env.unwrapped, "tau", USUAL_PERIOD))
         steps = (env.spec and env.spec.max_episode_steps) or USUAL_STEPS
         data: Data = {"name": name, "plant": GYM + name, "period": float(period)}
-        data["episode"] = {"seconds": steps * float(period)}
+        data |= {"episode": {"seconds": steps * float(period)}, "ppo": PPO_SETTINGS}
         if isinstance(acts, Discrete) and acts.n > 1:
             values = [float(acts.start + index) for index in range(acts.n)]
             data["outputs"] = {"action": {"low": values[0], "high": values[-1]}}

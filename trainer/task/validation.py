@@ -11,6 +11,7 @@ from rl2mcu.errors import unknown
 
 Model = TypeVar("Model", bound=BaseModel)
 
+LARGEST_NUMBER = 1e12
 _DEGREES = re.compile(r"\s*([-+]?\d+\.?\d*)\s*(?:deg|°)(?:/s)?\s*")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+\s*(deg|°|$)")
 
@@ -36,6 +37,8 @@ def _in_radians(data: Any) -> Any:
         return [_in_radians(value) for value in data]
     if isinstance(data, str) and (match := _DEGREES.fullmatch(data)):
         return math.radians(float(match[1]))
+    if isinstance(data, int | float) and LARGEST_NUMBER < abs(data) < math.inf:
+        raise ValueError(f"numbers beyond {LARGEST_NUMBER:g} are too large: check their units")
     return data
 
 
