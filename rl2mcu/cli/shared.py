@@ -15,6 +15,12 @@ TaskOption = Annotated[
     str | None,
     typer.Option("--task", help="The task, for an actor trained elsewhere or your own plant."),
 ]
+OutputOption = Annotated[
+    str | None, typer.Option("--output", help="Which output of an ONNX actor is the action.")
+]
+NormalizeOption = Annotated[
+    Path | None, typer.Option("--normalize", help="A checkpoint's VecNormalize statistics.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 
 

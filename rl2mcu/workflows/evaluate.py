@@ -1,0 +1,84 @@
+"""Set a policy, its generated C and a classical baseline side by side in closed loop."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rl2mcu.codegen.actor import Actor
+from rl2mcu.codegen.export import export
+from rl2mcu.controller import Controller
+from rl2mcu.policy import Mixing
+from rl2mcu.terminal import progress_bar
+from rl2mcu.trainer.evaluation import assess, trial_for
+from rl2mcu.trainer.evaluation.baselines import Exploring
+from rl2mcu.trainer.evaluation.margins import Margins
+from rl2mcu.trainer.report import write_report
+from rl2mcu.trainer.report.sections import trial_sections
+from rl2mcu.trainer.rewards import Verdict
+from rl2mcu.workflows.opening import open_with_task
+
+FIXED_POINT = "fixed point"
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """Figures, constraints and margins are by controller."""
+
+    passed: bool
+    """Whether the generated C does the task's job."""
+    figures: dict[str, dict[str, float]]
+    constraints: dict[str, list[Verdict]]
+    margins: dict[str, Margins | None]
+    max_error: float
+    report: Path
+    tables: dict[str, list[list[str]]]
+    """The report's tables, as text."""
+
+
+def evaluate(
+    policy: str | Path,
+    *,
+    task: str | Path | None = None,
+    report: str | Path | None = None,
+    seed: int = 0,
+    output: str | None = None,
+    normalize: str | Path | None = None,
+) -> Evaluated:
+    """The report goes beside the policy unless `report` names a file."""
+    path = Path(policy)
+    actor, loaded = open_with_task(path, task, output=output, normalize=normalize)
+    trial, generated = trial_for(loaded, seed), export(actor)
+    controllers = {
+        "float": actor.source,
+        FIXED_POINT: generated.controller(),
+        **_stochastic(actor),
+        **trial.baselines(),
+    }
+    assessed = {}
+    with progress_bar(f"Evaluating {loaded.name}", len(controllers)) as show:
+        for label, controller in controllers.items():
+            show(len(assessed), label)
+            assessed[label] = assess(trial, controller)
+        show(len(assessed))
+    sections = trial_sections(trial, assessed)
+    page = Path(report) if report else path.with_name(f"{path.stem}-evaluation.html")
+    write_report(page, f"{path.name} on {loaded.name}", sections)
+    return Evaluated(
+        passed=trial.passed(assessed[FIXED_POINT].figures),
+        figures={label: a.figures for label, a in assessed.items()},
+        constraints={label: a.constraints for label, a in assessed.items()},
+        margins={label: a.margins for label, a in assessed.items()},
+        max_error=generated.max_error,
+        report=page,
+        tables={s.title: [list(row) for row in s.table] for s in sections if s.table},
+    )
+
+
+def _stochastic(actor: Actor) -> dict[str, Controller]:
+    """The policy as it acted at the end of training, if it drew its actions from a Gaussian."""
+    policy = actor.policy
+    if not (policy and isinstance(policy.head, Mixing) and "deviation" in policy.training):
+        return {}
+    spread = policy.head.matrix * np.array(policy.training["deviation"], np.float32)
+    return {"stochastic": Exploring(actor.source, policy.rig, spread)}

@@ -1,0 +1,84 @@
+"""Fit a task's plant to a rig's logs, and write the task to retrain from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.files import write_whole
+from rl2mcu.host.link.log import read_stretches
+from rl2mcu.trainer.identification import Estimate, Identification, fit_plant
+from rl2mcu.trainer.report.plots import signal_panels
+from rl2mcu.trainer.task import Task, load_task, write_task
+
+PLOTTED_WINDOWS = 12
+NOTE = "Fitted to a rig's logs by rl2mcu identify."
+
+
+@dataclass(frozen=True)
+class Identified:
+    task: Path
+    plot: Path
+    parameters: dict[str, Estimate]
+    undetermined: dict[str, float]
+    """Left at these values, as the data cannot fix them."""
+    rms_error: dict[str, float]
+    """Of the fit, for each measured signal."""
+    rig_seconds: float
+
+
+def identify(
+    logs: str | Path | Sequence[str | Path], *, task: str | Path, output: str | Path
+) -> Identified:
+    """The plot of fit against measurement goes beside `output`."""
+    paths = [Path(logs)] if isinstance(logs, str | Path) else [Path(log) for log in logs]
+    loaded, written = load_task(task), Path(output)
+    if written.exists() and not written.read_bytes().startswith(f"# {NOTE}".encode()):
+        raise InputError(f"{written} exists, and identify did not write it: choose another name")
+    stretches = [part for path in paths for part in read_stretches(path, loaded.rig, landings=True)]
+    found = fit_plant(loaded, [(stretch.readings, stretch.commands) for stretch in stretches])
+    if not found.fitted:
+        raise CheckError("the logs fix no parameter: record a run in which the rig moves more")
+
+    # Ranges on all the fitted parameters at once would add up to far more than the doubt.
+    drawn = loaded.ranges.keys() | {"delay"}
+    changes = {
+        "parameters": {name: _short(e.value) for name, e in found.fitted.items()},
+        "ranges": {
+            name: [_short(end) for end in estimate.training_range]
+            for name, estimate in found.fitted.items()
+            if name in drawn
+        },
+    }
+    write_task(written, task, changes, note=NOTE)
+    plot = written.with_name(f"{written.stem}-fit.png")
+    write_whole(plot, _picture(loaded, found))
+    errors = np.sqrt(np.nanmean((found.measured - found.predicted) ** 2, axis=(0, 1)))
+    return Identified(
+        task=written,
+        plot=plot,
+        parameters=found.fitted,
+        undetermined=found.undetermined,
+        rms_error={s.name: float(e) for s, e in zip(loaded.measured, errors, strict=True)},
+        rig_seconds=sum(len(stretch.commands) for stretch in stretches) * loaded.rig.period,
+    )
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
+def _picture(task: Task, found: Identification) -> bytes:
+    """The first windows, end to end."""
+    recorded = np.isfinite(found.measured[:PLOTTED_WINDOWS, :, 0])
+    times = np.arange(recorded.sum()) * task.rig.period
+    runs = {
+        label: (
+            times,
+            {s.name: rows[:PLOTTED_WINDOWS][recorded, i] for i, s in enumerate(task.measured)},
+        )
+        for label, rows in (("measured", found.measured), ("fitted", found.predicted))
+    }
+    return signal_panels(task.measured[:8], runs)

@@ -1,0 +1,67 @@
+"""Trials for tasks that we know only by their reward and limits."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.controller import Controller
+from rl2mcu.rig import names
+from rl2mcu.trainer.evaluation.baselines import Idle
+from rl2mcu.trainer.evaluation.record import REWARD, Record, record
+from rl2mcu.trainer.evaluation.trial import PASSING_SHARE, RUNS, Figure, Parameters, PlantTrial
+from rl2mcu.trainer.simulation import Simulation
+from rl2mcu.trainer.task import Task
+
+
+class GeneralTrial(PlantTrial):
+    method = (
+        f"{RUNS} episodes with starts and parameters drawn as in training. Margins ask that a run "
+        "crosses no limit, and ends with at least four fifths of the nominal run's lead in reward "
+        "over an idle rig."
+    )
+    shown: ClassVar[Mapping[str, Figure]] = {
+        "return": Figure("Mean return", "{:.4g}"),
+        "final_reward": Figure("Reward in the last quarter", "{:.4g}"),
+        "within_limits": Figure("Within limits", "{:.1%}"),
+    }
+
+    def __init__(self, task: Task, seed: int = 0) -> None:
+        super().__init__(task, seed)
+        self.seconds = task.declared.episode.seconds
+
+    def figures(self, controller: Controller) -> dict[str, float]:
+        simulation = Simulation(self.task, RUNS, self.seed, draw_parameters=True, draw_start=True)
+        runs = record(simulation, controller, self.seconds)
+        ends_early = self.task.declared.episode.ends_at_limits
+        earned = np.where(runs.within | (not ends_early), runs[REWARD], 0)
+        return {
+            "return": float(earned.sum(axis=0).mean()),
+            "final_reward": float(self._final_reward(runs).mean()),
+            "within_limits": float(runs.survived.mean()),
+        }
+
+    def passed(self, figures: Mapping[str, float]) -> bool:
+        return figures["within_limits"] >= PASSING_SHARE
+
+    def simulation(self, count: int, parameters: Parameters) -> Simulation:
+        drawn = Simulation(self.task, 1, self.seed, draw_start=True)
+        start = {name: drawn[name] for name in (*self.task.plant.states, *names(self.task.targets))}
+        return Simulation(self.task, count, self.seed, parameters=parameters, start=start)
+
+    def works(self, response: Record) -> NDArray[np.bool_]:
+        """The first run is the nominal one."""
+        final = self._final_reward(response)
+        return response.survived & (final >= final[0] - abs(final[0] - self._idle_reward) / 5)
+
+    def baselines(self) -> dict[str, Controller]:
+        return {"idle": Idle(self.task.rig)}
+
+    @cached_property
+    def _idle_reward(self) -> float:
+        return float(self._final_reward(self.response(Idle(self.task.rig)))[0])
+
+    def _final_reward(self, runs: Record) -> NDArray[np.float64]:
+        return np.asarray(runs[REWARD][runs.last(self.seconds / 4)].mean(axis=0))

@@ -1,0 +1,57 @@
+"""The trial of a Gymnasium environment: its own episodes and its own reward."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import gymnasium
+import numpy as np
+
+from rl2mcu.controller import Controller
+from rl2mcu.rig import names
+from rl2mcu.trainer.environment.gym import gym_action
+from rl2mcu.trainer.evaluation.record import REWARD, Record
+from rl2mcu.trainer.evaluation.trial import Figure, Trial
+
+EPISODES = 20
+LONGEST_EPISODE = 10_000
+
+
+class GymTrial(Trial):
+    method = f"{EPISODES} episodes of the environment, on seeds that training did not use."
+    shown: ClassVar[Mapping[str, Figure]] = {
+        "return": Figure("Mean return", "{:.4g}"),
+        "worst_return": Figure("Worst return", "{:.4g}"),
+        "steps": Figure("Mean length", "{:.0f} steps"),
+    }
+
+    def figures(self, controller: Controller) -> dict[str, float]:
+        rewards = [self._episode(controller, number)[REWARD] for number in range(EPISODES)]
+        returns = [float(episode.sum()) for episode in rewards]
+        return {
+            "return": float(np.mean(returns)),
+            "worst_return": min(returns),
+            "steps": float(np.mean([len(episode) for episode in rewards])),
+        }
+
+    def passed(self, figures: Mapping[str, float]) -> bool:
+        """An environment declares no limits to break."""
+        return True
+
+    def response(self, controller: Controller) -> Record:
+        return self._episode(controller, 0)
+
+    def _episode(self, controller: Controller, number: int) -> Record:
+        rig, rows = self.task.rig, []
+        controller.reset()
+        with gymnasium.make(str(self.task.gym)) as environment:
+            observation, _ = environment.reset(seed=2**31 + self.seed * EPISODES + number)
+            for _ in range(LONGEST_EPISODE):
+                commands = controller.step(np.asarray(observation, np.float32).reshape(1, -1))[0]
+                action = gym_action(environment.action_space, commands)
+                observation, reward, terminated, truncated, _ = environment.step(action)
+                rows.append([*np.ravel(observation), *commands, float(reward)])
+                if terminated or truncated:
+                    break
+        columns = np.array(rows, np.float32).T[:, :, None]
+        values = dict(zip([*names(rig.inputs + rig.outputs), REWARD], columns, strict=True))
+        return Record(rig.period, values, np.ones((len(rows), 1), bool))

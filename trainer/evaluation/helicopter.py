@@ -1,0 +1,68 @@
+"""The helicopter's trial: the steps of the article's experiments."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.controller import Controller
+from rl2mcu.rig import Floats
+from rl2mcu.trainer.evaluation.baselines import QuanserLqr
+from rl2mcu.trainer.evaluation.record import Record, record
+from rl2mcu.trainer.evaluation.trial import Figure, PlantTrial
+from rl2mcu.trainer.simulation import Simulation
+
+SETTLED_DEGREES = 0.54
+STEPS_DEGREES = {"elevation_target": [0, -22, -17, -12, -7], "pitch_target": [0, 20, 20, 20, 20]}
+
+
+class HelicopterTrial(PlantTrial):
+    method = (
+        f"A step of 10 s from rest to level; settled means within {SETTLED_DEGREES}°, and error "
+        "is the mean over the last 2 s. Then steps to −22°, −17°, −12° and −7° at a pitch of 20°, "
+        "judged by their worst axis."
+    )
+    shown: ClassVar[Mapping[str, Figure]] = {
+        "steps_reached": Figure("Steps reached", "{:.0%}"),
+        "settling_s": Figure("Settling time", "{:.2f} s"),
+        "overshoot_deg": Figure("Overshoot", "{:.3f}°"),
+        "error_deg": Figure("Steady error", "{:.3f}°"),
+        "climb_rate": Figure("Climb rate", "{:.3f} rad/s"),
+        "pitched_error_deg": Figure("Error at 20° of pitch", "{:.3f}°"),
+        "lowest_voltage": Figure("Lowest voltage", "{:.2f} V"),
+        "highest_voltage": Figure("Highest voltage", "{:.2f} V"),
+    }
+    seconds = 10.0
+    start: ClassVar[Mapping[str, float]] = dict.fromkeys(STEPS_DEGREES, 0.0)
+
+    def figures(self, controller: Controller) -> dict[str, float]:
+        targets = {name: np.radians(degrees) for name, degrees in STEPS_DEGREES.items()}
+        simulation = Simulation(self.task, 5, self.seed, start=targets)
+        steps = record(simulation, controller, self.seconds, simulation.names)
+        errors = _errors(steps)
+        steady = errors[:, steps.last(2)].mean(axis=1).max(axis=0)
+        unsettled = steps.times[errors[:, :, 0].max(axis=0) > SETTLED_DEGREES]
+        voltages = np.stack([steps["front_voltage"], steps["back_voltage"]])
+        return {
+            "steps_reached": float(np.mean(steady <= SETTLED_DEGREES)),
+            "settling_s": float(unsettled.max(initial=0) + steps.period),
+            "overshoot_deg": float(np.degrees(steps["elevation"][:, 0].max(initial=0))),
+            "error_deg": float(steady[0]),
+            "climb_rate": float(steps["elevation_rate"][:, 0].max()),
+            "pitched_error_deg": float(steady[1:].max()),
+            "lowest_voltage": float(voltages.min()),
+            "highest_voltage": float(voltages.max()),
+        }
+
+    def works(self, response: Record) -> NDArray[np.bool_]:
+        return np.asarray(_errors(response)[:, response.last(2)].max((0, 1)) <= SETTLED_DEGREES)
+
+    def baselines(self) -> dict[str, Controller]:
+        return {"Quanser's LQR": QuanserLqr(self.task)}
+
+
+def _errors(run: Record) -> Floats:
+    """In degrees, [axes, ticks, runs]."""
+    errors = [run[axis] - run[f"{axis}_target"] for axis in ("elevation", "pitch")]
+    return np.asarray(np.degrees(np.abs(errors)))

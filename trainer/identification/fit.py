@@ -1,0 +1,116 @@
+"""Levenberg and Marquardt's method over the parameters and every window's start state.
+
+The start states of one window touch no other, so they are eliminated window by window. That
+keeps a step's cost in proportion to the log, where a general solver's would not be.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.trainer.identification.shooting import Array, Predictor, Windows
+from rl2mcu.trainer.identification.unknowns import Unknown
+from rl2mcu.trainer.simulation import Simulation
+from rl2mcu.trainer.task import Task
+
+PARAMETER_NUDGE, STATE_NUDGE = 0.01, 1e-3
+MOST_STEPS = 25
+FINEST_NOISE = 1e-5
+"""Of a signal's range. Below this, float32 rounding would pass for information."""
+
+
+class Fit:
+    def __init__(self, task: Task, windows: Windows, unknowns: Sequence[Unknown]) -> None:
+        self.windows, self.unknowns = windows, unknowns
+        self.free: NDArray[np.bool_] = np.ones(len(unknowns), bool)
+        self.coordinates = np.zeros(len(unknowns))
+        rest, count = Simulation(task), len(windows.measured)
+        guesses = [windows.first.get(n, np.full(count, rest[n][0])) for n in task.plant.states]
+        self.starts = np.column_stack(guesses)
+        self._state_scale = np.maximum(np.abs(self.starts).max(axis=0), 0.1)
+        self._spans = np.array([signal.high - signal.low for signal in task.measured])
+        self._noise = np.maximum([signal.resolution for signal in task.measured], self._spans / 1e3)
+        self._trust = np.ones(count)
+
+        sizes = [*[PARAMETER_NUDGE] * len(unknowns), *[STATE_NUDGE] * len(guesses)]
+        self._nudges = np.diag(sizes)
+        self._predict = Predictor(task, windows, 1)
+        self._predict_nudged = Predictor(task, windows, 2 * len(sizes))
+
+    def predicted(self, ticks: int) -> Array:
+        return np.asarray(self._moved(self._predict, np.zeros((1, len(self._nudges))), ticks)[0])
+
+    def refine(self, ticks: int) -> None:
+        """Fit the first `ticks` of each window, then weigh signals and windows by how they fit."""
+        damping, cost = 1e-3, self._cost(ticks)
+        for _ in range(MOST_STEPS):
+            slopes, errors = self._slopes(ticks), self._errors(ticks)
+            before = self.coordinates, self.starts
+            while damping < 1e6:
+                self._step(slopes, errors, damping)
+                if (lowered := self._cost(ticks)) < cost:
+                    break
+                (self.coordinates, self.starts), damping = before, 10 * damping
+            if not lowered < cost * (1 - 1e-3):
+                break
+            cost, damping = lowered, damping / 10
+        self._reweigh(ticks)
+
+    def information(self, ticks: int) -> Array:
+        """Fisher's, on all the coordinates, with the start states unknown."""
+        return self._eliminated(self._slopes(ticks), self._errors(ticks), 0)[0]
+
+    def _moved(self, predict: Predictor, moves: Array, ticks: int) -> Array:
+        by_unknown, by_state = np.hsplit(moves, [len(self.unknowns)])
+        coordinates = (self.coordinates + by_unknown).T
+        values = {u.name: u.value(x) for u, x in zip(self.unknowns, coordinates, strict=True)}
+        return predict(values, self.starts + (by_state * self._state_scale)[:, None], ticks)
+
+    def _weighed(self, differences: Array, ticks: int) -> Array:
+        """[..., windows, ticks × signals]. A prediction that blew up counts as far off."""
+        weighed = np.nan_to_num(differences / self._noise, nan=1e6, posinf=1e6, neginf=-1e6)
+        weighed *= np.isfinite(self.windows.measured[:, :ticks]) * self._trust[:, None, None]
+        return np.asarray(weighed.reshape(*weighed.shape[:-2], -1))
+
+    def _errors(self, ticks: int) -> Array:
+        return self._weighed(self.windows.measured[:, :ticks] - self.predicted(ticks), ticks)
+
+    def _cost(self, ticks: int) -> float:
+        return float(np.sum(self._errors(ticks) ** 2))
+
+    def _slopes(self, ticks: int) -> Array:
+        """[windows, unknowns and states, ticks × signals], by central differences."""
+        both = self._moved(self._predict_nudged, np.vstack([self._nudges, -self._nudges]), ticks)
+        above, below = np.split(both, 2)
+        slopes = self._weighed(above - below, ticks) / (2 * np.diag(self._nudges))[:, None, None]
+        return np.asarray(slopes.transpose(1, 0, 2))
+
+    def _eliminated(self, slopes: Array, errors: Array, damping: float) -> tuple[Array, ...]:
+        """The normal equations of the coordinates alone, and how the starts then follow."""
+        count = len(self.unknowns)
+        augmented = np.concatenate([errors[:, None], slopes], axis=1)
+        products = augmented @ augmented.transpose(0, 2, 1)
+        shared, own = slice(1 + count), slice(1 + count, None)
+        states = products[:, own, own]
+        states = states + np.eye(states.shape[1]) * (1 + states * damping / 100)
+        following = np.linalg.solve(states, products[:, own, shared])
+        reduced = (products[:, shared, shared] - products[:, shared, own] @ following).sum(axis=0)
+        return reduced[1:, 1:], reduced[1:, 0], following
+
+    def _step(self, slopes: Array, errors: Array, damping: float) -> None:
+        information, gradient, following = self._eliminated(slopes, errors, damping)
+        # The identity is a weak prior, which keeps what the data say nothing of at its nominal.
+        matrix = information + np.eye(len(gradient)) * (1 + damping * information)
+        move, free = np.zeros(len(gradient)), self.free
+        move[free] = np.linalg.solve(matrix[free][:, free], (gradient - self.coordinates)[free])
+        move /= max(1, np.abs(move).max())
+        self.coordinates = self.coordinates + move
+        self.starts = self.starts + (following @ np.append(1, -move)) * self._state_scale
+
+    def _reweigh(self, ticks: int) -> None:
+        """A window that fits far worse than most, as when a hand touched the rig, counts less."""
+        errors = self.windows.measured[:, :ticks] - np.nan_to_num(self.predicted(ticks))
+        by_window = np.sqrt(np.nanmean(errors**2, axis=1))
+        self._noise = np.maximum(np.quantile(by_window, 0.75, axis=0), FINEST_NOISE * self._spans)
+        self._trust = 1 / np.maximum(1, (by_window / self._noise).max(axis=1) / 2) ** 2

@@ -1,0 +1,68 @@
+"""What a report says of trials and of learning."""
+
+from collections.abc import Mapping, Sequence
+
+from rl2mcu.trainer.evaluation import Assessment
+from rl2mcu.trainer.evaluation.margins import EXTRA_TICKS, FACTORS, Margins
+from rl2mcu.trainer.evaluation.trial import Trial
+from rl2mcu.trainer.report import Section
+from rl2mcu.trainer.report.plots import signal_panels, stacked
+from rl2mcu.trainer.rewards import Verdict
+
+Assessments = Mapping[str, Assessment]
+
+
+def trial_sections(trial: Trial, assessed: Assessments) -> list[Section]:
+    """Controllers side by side, under their labels."""
+    runs = {label: (a.response.times, a.response.values) for label, a in assessed.items()}
+    sections = [
+        Section("Trial", f"Simulated. {trial.method}", _figures(trial, assessed)),
+        Section("Constraints", "The worst value against its limit.", _constraints(assessed)),
+        Section(
+            "Margins",
+            f"Each changed alone, up to {EXTRA_TICKS} more ticks and {FACTORS[-1]:g} times.",
+            _margins(assessed),
+        ),
+        Section("Response", picture=signal_panels(trial.plotted, runs)),
+    ]
+    return [section for section in sections if section.table or section.picture]
+
+
+def learning_section(metrics: Sequence[Mapping[str, float]]) -> Section:
+    panels = {}
+    for name in ("reward", "episode_return", "episode_length"):
+        points = [(row["steps"], row[name]) for row in metrics if name in row]
+        if points:
+            steps, values = zip(*points, strict=True)
+            panels[name.replace("_", " ")] = {name: (steps, values)}
+    return Section("Learning", "With exploration noise.", picture=stacked(panels, "steps"))
+
+
+def _figures(trial: Trial, assessed: Assessments) -> list[list[str]]:
+    rows = [
+        [figure.title, *(figure.form.format(a.figures[key]) for a in assessed.values())]
+        for key, figure in trial.shown.items()
+    ]
+    return [["", *assessed], *rows]
+
+
+def _constraints(assessed: Assessments) -> list[list[str]]:
+    def cell(verdict: Verdict) -> str:
+        outcome = "held" if verdict.held else "broken"
+        return f"{verdict.worst:.3g}, {outcome} by {abs(verdict.excess):.2g}"
+
+    rows = [
+        [f"{same[0].axis}, {same[0].name}", f"{same[0].limit:.3g}", *map(cell, same)]
+        for same in zip(*(a.constraints for a in assessed.values()), strict=True)
+    ]
+    return [["", "limit", *assessed], *rows] if rows else []
+
+
+def _margins(assessed: Assessments) -> list[list[str]]:
+    def cells(room: Margins) -> dict[str, str]:
+        spans = {name: f"{a:.2f} to {b:.2f} times" for name, (a, b) in room.parameters.items()}
+        return {"Extra delay": f"{1000 * room.delay_s:.0f} ms", **spans}
+
+    columns = [cells(a.margins) if a.margins else {} for a in assessed.values()]
+    rows = [[name, *(c.get(name, "fails") for c in columns)] for name in max(columns, key=len)]
+    return [["", *assessed], *rows] if rows else []
