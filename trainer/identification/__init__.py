@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl2mcu.trainer.identification.fit import Fit
-from rl2mcu.trainer.identification.shooting import WINDOW_TICKS, Array, Recording, cut_windows
+from rl2mcu.trainer.identification.shooting import Array, Recording, cut_windows
 from rl2mcu.trainer.identification.unknowns import unknowns
 from rl2mcu.trainer.task import Task
 
-LOOSEST = 0.15
+LOOSEST = 0.1
 """A parameter is fixed by the data if its coordinate's deviation is below this."""
 MOST_ENTANGLED = 300
 """... and is at most so many times what it would be if all the others were known."""
@@ -40,15 +40,16 @@ class Identification:
 def fit_plant(task: Task, recordings: Sequence[Recording]) -> Identification:
     windows = cut_windows(task, recordings)
     fit = Fit(task, windows, unknowns(task, windows.lead))
+    length = windows.measured.shape[1]
     # Short windows forgive a poor first guess; long ones give precision.
-    for ticks in (WINDOW_TICKS // 4, WINDOW_TICKS // 4, WINDOW_TICKS // 2, WINDOW_TICKS):
+    for ticks in (length // 4, length // 4, length // 2, length):
         fit.refine(ticks)
-    fit.free = _determined(fit.information(WINDOW_TICKS))
+    fit.free = _determined(fit.information(length))
     fit.coordinates = fit.coordinates * fit.free
-    for ticks in (WINDOW_TICKS // 4, WINDOW_TICKS // 2, WINDOW_TICKS, WINDOW_TICKS):
+    for ticks in (length // 4, length // 2, length, length):
         fit.refine(ticks)
 
-    deviations = _deviations(fit.information(WINDOW_TICKS), fit.free)
+    deviations = _deviations(fit.information(length), fit.free)
     fitted, undetermined = {}, {}
     for index, unknown in enumerate(fit.unknowns):
         if not fit.free[index]:
@@ -59,7 +60,7 @@ def fit_plant(task: Task, recordings: Sequence[Recording]) -> Identification:
         value, nearby, *ends = unknown.value(at + np.array([0, deviation, -room, room])).tolist()
         span = min(ends), max(ends)
         fitted[unknown.name] = Estimate(unknown.nominal, value, abs(nearby - value), span)
-    return Identification(fitted, undetermined, windows.measured, fit.predicted(WINDOW_TICKS))
+    return Identification(fitted, undetermined, windows.measured, fit.predicted(length))
 
 
 def _determined(information: Array) -> NDArray[np.bool_]:

@@ -14,10 +14,10 @@ from rl2mcu.trainer.identification.unknowns import Unknown
 from rl2mcu.trainer.simulation import Simulation
 from rl2mcu.trainer.task import Task
 
-PARAMETER_NUDGE, STATE_NUDGE = 0.01, 1e-3
+PARAMETER_NUDGE, STATE_NUDGE = 0.03, 3e-3
 MOST_STEPS = 25
 FINEST_NOISE = 1e-5
-"""Of a signal's range. Below this, float32 rounding would pass for information."""
+"""Of the range of a signal with no resolution: finer, and rounding would pass for information."""
 
 
 class Fit:
@@ -29,8 +29,10 @@ class Fit:
         guesses = [windows.first.get(n, np.full(count, rest[n][0])) for n in task.plant.states]
         self.starts = np.column_stack(guesses)
         self._state_scale = np.maximum(np.abs(self.starts).max(axis=0), 0.1)
-        self._spans = np.array([signal.high - signal.low for signal in task.measured])
-        self._noise = np.maximum([signal.resolution for signal in task.measured], self._spans / 1e3)
+        self._finest = np.array(
+            [s.resolution / 4 or FINEST_NOISE * (s.high - s.low) for s in task.measured]
+        )
+        self._noise = 10 * self._finest
         self._trust = np.ones(count)
 
         sizes = [*[PARAMETER_NUDGE] * len(unknowns), *[STATE_NUDGE] * len(guesses)]
@@ -105,12 +107,12 @@ class Fit:
         move, free = np.zeros(len(gradient)), self.free
         move[free] = np.linalg.solve(matrix[free][:, free], (gradient - self.coordinates)[free])
         move /= max(1, np.abs(move).max())
-        self.coordinates = self.coordinates + move
+        self.coordinates = np.array([*map(Unknown.bounded, self.unknowns, self.coordinates + move)])
         self.starts = self.starts + (following @ np.append(1, -move)) * self._state_scale
 
     def _reweigh(self, ticks: int) -> None:
         """A window that fits far worse than most, as when a hand touched the rig, counts less."""
         errors = self.windows.measured[:, :ticks] - np.nan_to_num(self.predicted(ticks))
         by_window = np.sqrt(np.nanmean(errors**2, axis=1))
-        self._noise = np.maximum(np.quantile(by_window, 0.75, axis=0), FINEST_NOISE * self._spans)
+        self._noise = np.maximum(np.quantile(by_window, 0.75, axis=0), self._finest)
         self._trust = 1 / np.maximum(1, (by_window / self._noise).max(axis=1) / 2) ** 2

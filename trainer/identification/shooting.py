@@ -19,7 +19,7 @@ Array = NDArray[np.float64]
 Recording = tuple[Floats, Floats]
 """Readings [ticks + 1, readings], and the commands [ticks, outputs] that came between them."""
 
-WINDOW_TICKS = 40
+WINDOW_SECONDS, WINDOW_TICKS = 0.4, (40, 200)
 SHORTEST_WINDOW = 10
 MOST_WINDOWS = 400
 EXTRA_DELAY = 7
@@ -39,22 +39,23 @@ class Windows:
 
 def cut_windows(task: Task, recordings: Sequence[Recording]) -> Windows:
     lead = round(task.parameters["delay"]) + EXTRA_DELAY
+    length = int(np.clip(round(WINDOW_SECONDS / task.rig.period), *WINDOW_TICKS))
     places = [
         (index, tick)
         for index, (_, commands) in enumerate(recordings)
-        for tick in range(lead, len(commands) - SHORTEST_WINDOW + 1, WINDOW_TICKS)
+        for tick in range(lead, len(commands) - SHORTEST_WINDOW + 1, length)
     ]
     if not places:
         raise InputError(
             f"no log has {lead + SHORTEST_WINDOW} unbroken ticks of control: record a longer run"
         )
     chosen = np.unique(np.linspace(0, len(places) - 1, MOST_WINDOWS).astype(int))
-    commands = np.zeros((lead + WINDOW_TICKS, len(chosen), len(task.rig.outputs)))
-    readings = np.full((len(chosen), 1 + WINDOW_TICKS, len(task.rig.readings)), np.nan)
+    commands = np.zeros((lead + length, len(chosen), len(task.rig.outputs)))
+    readings = np.full((len(chosen), 1 + length, len(task.rig.readings)), np.nan)
     for window, place in enumerate(chosen):
         index, tick = places[place]
         seen, sent = recordings[index]
-        seen, sent = seen[tick : tick + WINDOW_TICKS + 1], sent[tick - lead : tick + WINDOW_TICKS]
+        seen, sent = seen[tick : tick + length + 1], sent[tick - lead : tick + length]
         readings[window, : len(seen)], commands[: len(sent), window] = seen, sent
     first = dict(zip(names(task.rig.readings), readings[:, 0].T, strict=True))
     return Windows(lead, commands, first, readings[:, 1:, _measured_columns(task)])

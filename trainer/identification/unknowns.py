@@ -28,6 +28,11 @@ class Unknown:
             np.clip(self.nominal + self.scale * coordinate, self.lowest, self.highest)
         )
 
+    def bounded(self, coordinate: float) -> float:
+        if self.scale is None:
+            return coordinate
+        return float(self.value(coordinate) - self.nominal) / self.scale
+
 
 def unknowns(task: Task, longest_delay: int) -> list[Unknown]:
     """In the order in which to hold them where the data cannot tell them apart: a parameter
@@ -37,7 +42,7 @@ def unknowns(task: Task, longest_delay: int) -> list[Unknown]:
         for name in task.plant.parameters
         if task.parameters[name]
     ]
-    for signal in task.measured:
+    for signal in (signal for signal in task.rig.inputs if not signal.target):
         name, sensor = f"{signal.name}_offset", task.declared.sensors.get(signal.name)
         if sensor is None or sensor.kind == "direct":
             scale = OFFSET_SHARE * (signal.high - signal.low)
