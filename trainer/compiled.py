@@ -7,8 +7,12 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS = {
+    # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def compiled(function: Function) -> Function:
@@ -17,5 +21,10 @@ def compiled(function: Function) -> Function:
     numba notices edits to the function's own file only. After editing one that it calls,
     delete the `__pycache__` folder beside it.
     """
-    options = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, njit(cache=True, **options)(function))
+    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """For compiled callers only, never Python. It may neither create nor return an array, so it
+    needs no reference counting, and both compiles and runs faster."""
+    return cast(Function, njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))

@@ -12,22 +12,15 @@ from rl2mcu.errors import CheckError, InputError
 from rl2mcu.policy import Choice, Layer, Network, Policy
 from rl2mcu.rig import Floats
 from rl2mcu.trainer.ppo import distribution as kinds
-from rl2mcu.trainer.ppo.distribution import Distribution, log_probability, mean_deviation
-from rl2mcu.trainer.ppo.moments import Moments
-from rl2mcu.trainer.ppo.network import CHUNK, FLOAT, Integers, Net, descend, new_net
+from rl2mcu.trainer.ppo.chance import new_key
+from rl2mcu.trainer.ppo.distribution import Distribution
+from rl2mcu.trainer.ppo.moments import MEAN, SCALE, new_moments, settle
+from rl2mcu.trainer.ppo.network import FLOAT, TILE_COLUMNS, Integers, Net, new_net
+from rl2mcu.trainer.ppo.rollout import assess
 from rl2mcu.trainer.ppo.settings import PpoSettings
-from rl2mcu.trainer.ppo.update import (
-    Experience,
-    Surrogate,
-    actor_gradient,
-    critic_gradient,
-    estimate_advantages,
-    predict,
-)
+from rl2mcu.trainer.ppo.update import Experience, Rules, update
 from rl2mcu.trainer.run import State, check_start
 from rl2mcu.trainer.task import Task
-
-SETTLED = 1e9  # rows behind a saved policy's normalisation: new experience hardly moves it
 
 
 class Agent:
@@ -42,7 +35,7 @@ class Agent:
         start: Policy | None = None,
     ) -> None:
         """`start` gives the actor, its shape included, and the critic too if that fits."""
-        self.settings, self.random = settings, random
+        self.settings, self.random, self._feature_names = settings, random, task.features.names
         hidden, tanh = settings.hidden, settings.activation == "tanh"
         if start:
             network = _trainable(start, task)
@@ -64,9 +57,8 @@ class Agent:
         self.critic, self.critic_adam = new_net(wiring, tanh, 0.1, random)
 
         span = task.features.high.astype(float) - task.features.low
-        self.features = Moments((1e-3 * span.clip(1e-6, 10)).astype(FLOAT))
-        self.returns = Moments(np.full(len(task.axes), 1e-6, FLOAT))
-        self._last_inputs = np.zeros((1, len(span)), FLOAT)
+        self.features = new_moments((1e-3 * span.clip(1e-6, 10)).astype(FLOAT))
+        self.returns = new_moments(np.full(len(task.axes), 1e-6, FLOAT))
         self.anneal(0)
         if start:
             self._adopt(network, start.training)
@@ -80,61 +72,44 @@ class Agent:
 
     def learn(self, experience: Experience, critic_only: bool = False) -> dict[str, float]:
         """One PPO update. Returns its metrics."""
-        settings, steps = self.settings, len(experience.rewards)
-        features, actions, log_probabilities, rewards, successors = experience
-        # A new actor's outputs are near zero whatever it sees, so the first scaling may jump.
-        unscaled = not self.features.sums[0, 0]
-        if unscaled:
-            self.features.add(features)
-        inputs = self._last_inputs = self.features.normalise(features)
-
-        values = predict(self.critic, inputs) / self.returns.scale + self.returns.mean
-        advantages = estimate_advantages(
-            rewards, successors, values, settings.discount, settings.gae_lambda
+        settings, share = self.settings, self._rate_share
+        rules = Rules(
+            discount=settings.discount,
+            gae_lambda=settings.gae_lambda,
+            epochs=settings.epochs,
+            minibatch=settings.minibatch,
+            learning_rate=0.0 if critic_only else share * settings.learning_rate,
+            critic_learning_rate=share * (settings.critic_learning_rate or settings.learning_rate),
+            max_gradient=settings.max_gradient,
+            weight_decay=settings.weight_decay,
+            tanh_surrogate=settings.surrogate == "tanh",
+            clip=settings.clip,
+            tanh_slope=settings.tanh_slope,
+            entropy=settings.entropy,
         )
-        returns = values[:steps] + advantages
-        self.returns.add(returns)
-        targets = self.returns.normalise(returns)
-        this_batch = Moments(self.returns.least_spread)
-        this_batch.add(advantages)
-        advantages = this_batch.normalise(advantages)
-
-        surrogate = Surrogate(
-            settings.surrogate == "tanh", settings.clip, settings.tanh_slope, settings.entropy
+        reward, critic_error, kl = update(
+            *(self.actor, self.actor_adam, self.critic, self.critic_adam),
+            *(self.features, self.returns, self.distribution, experience, rules),
+            new_key(self.random),
         )
-        lesson = (self.distribution, surrogate, inputs, actions, log_probabilities, advantages)
-        actor_rate = self._rate_share * settings.learning_rate
-        critic_rate = self._rate_share * (settings.critic_learning_rate or settings.learning_rate)
-        parts, limit = max(1, round(steps / settings.minibatch)), settings.max_gradient
-        for _ in range(settings.epochs):
-            order, squares, divergence = self.random.permutation(steps), 0.0, 0.0
-            for part in range(parts):
-                minibatch = order[part * steps // parts : (part + 1) * steps // parts]
-                squares += critic_gradient(self.critic, inputs, targets, minibatch)
-                descend(self.critic, self.critic_adam, critic_rate, limit, 0.0)
-                if not critic_only:
-                    divergence += actor_gradient(self.actor, *lesson, minibatch)
-                    descend(self.actor, self.actor_adam, actor_rate, limit, settings.weight_decay)
-
-        if not math.isfinite(squares + divergence + self.actor.weights.sum()):
-            raise CheckError("the networks' weights overflowed: lower [ppo] learning_rate")
-        if not unscaled:
-            self.features.add(features)
-        return {"critic_error": squares / targets.size, "kl": divergence / targets.size}
+        # A weight that is not finite makes the gradient's norm, and so every weight, NaN.
+        if not math.isfinite(reward + critic_error + kl + self.actor.weights.item(0)):
+            raise CheckError(self._what_blew_up(experience))
+        return {"reward": reward, "critic_error": critic_error, "kl": kl}
 
     def log_probabilities(self, features: Floats, actions: Floats) -> Floats:
         """[steps, axis], for actions that this policy took elsewhere, as on a board."""
-        outputs = predict(self.actor, self.features.normalise(features)).T.copy()
-        result = np.empty((len(self.returns.mean), len(actions)), FLOAT)
-        log_probability(self.distribution, outputs, actions, np.arange(len(actions)), result)
-        return result.T.copy()
+        result = np.empty((len(actions), self.returns.shape[1]), FLOAT)
+        assess(self.actor, self.distribution, self.features, features, actions, result)
+        return result
 
     def deviation(self) -> Floats:
-        """Each action's standard deviation, on average over the last batch."""
-        if self.distribution.kind != kinds.LEARNED_GAUSSIAN:
-            return self.distribution.deviation.copy()
-        some = self._last_inputs[:: 1 + len(self._last_inputs) // CHUNK].copy()
-        return mean_deviation(self.distribution, predict(self.actor, some).T.copy())
+        """Each action's standard deviation, on average over the states that the actor saw last."""
+        kind, axes, deviation = self.distribution
+        if kind != kinds.LEARNED_GAUSSIAN:
+            return deviation.copy()
+        outputs = self.actor.units[-1, 1 + len(axes) : 1 + 2 * len(axes), :TILE_COLUMNS]
+        return deviation * np.logaddexp(0, outputs).mean(axis=1) / math.log(2)
 
     def policy(self, task: Task, **training: Any) -> Policy:
         """The actor without its noise. It carries the critic, so that learning can go on."""
@@ -144,12 +119,14 @@ class Agent:
             *(Layer(w.copy(), b.copy(), "tanh" if self.actor.tanh else "relu") for w, b in hidden),
             Layer(weight[:actions].copy(), bias[:actions].copy(), "linear"),
         )
-        actor = Network(self.features.mean.copy(), self.features.scale.copy(), layers)
+        actor = Network(
+            self.features[MEAN].astype(FLOAT), self.features[SCALE].astype(FLOAT), layers
+        )
         critic = {
             "layers": [[_short(weight), _short(bias)] for weight, bias in _layers(self.critic)],
             "tanh": self.critic.tanh,
-            "mean": self.returns.mean.tolist(),
-            "scale": self.returns.scale.tolist(),
+            "mean": self.returns[MEAN].tolist(),
+            "scale": self.returns[SCALE].tolist(),
         }
         training |= {"algorithm": "ppo", "deviation": self.deviation().tolist(), "critic": critic}
         return Policy(task.rig, task.features, actor, task.head, task.data, training)
@@ -159,12 +136,22 @@ class Agent:
         arrays: State = {"actor": self.actor.weights, "critic": self.critic.weights}
         for owner, adam in ("actor", self.actor_adam), ("critic", self.critic_adam):
             arrays |= {f"{owner}.{name}": array for name, array in adam._asdict().items()}
-        for owner, moments in ("features", self.features), ("returns", self.returns):
-            arrays |= {f"{owner}.{name}": array for name, array in vars(moments).items()}
-        return arrays
+        arrays |= {"outputs": self.actor.units[-1], "deviation": self.distribution.deviation}
+        return arrays | {"features": self.features, "returns": self.returns}
+
+    def _what_blew_up(self, experience: Experience) -> str:
+        for name, values in zip(self._feature_names, experience.features.T, strict=True):
+            if not np.isfinite(values).all():
+                return (
+                    f"the feature {name!r} became infinite or NaN: check the plant's equations, "
+                    "and add limits that end an episode before its state runs away"
+                )
+        if not (abs(experience.rewards) < 1e18).all():
+            return "a reward became huge or NaN: check its formula and the plant's equations"
+        return "the networks' weights overflowed: lower [ppo] learning_rate"
 
     def _adopt(self, actor: Network, training: dict[str, Any]) -> None:
-        self.features.assume(actor.mean, actor.scale, SETTLED)
+        settle(self.features, actor.mean, actor.scale)
         for (weight, bias), layer in zip(_layers(self.actor), actor.layers, strict=True):
             weight[: len(layer.bias)], bias[: len(layer.bias)] = layer.weight, layer.bias
         critic, ours = training.get("critic"), _layers(self.critic)
@@ -175,7 +162,7 @@ class Agent:
         ):
             for (weight, bias), saved in zip(ours, critic["layers"], strict=True):
                 weight[:], bias[:] = saved
-            self.returns.assume(critic["mean"], critic["scale"], SETTLED)
+            settle(self.returns, critic["mean"], critic["scale"])
 
 
 def _distribution(task: Task, settings: PpoSettings) -> Distribution:

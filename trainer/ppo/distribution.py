@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rl2mcu.rig import Floats
-from rl2mcu.trainer.compiled import compiled
+from rl2mcu.trainer.compiled import inner
 from rl2mcu.trainer.ppo.network import FLOAT, Integers
 
 FIXED_GAUSSIAN, LEARNED_GAUSSIAN, CATEGORICAL = range(3)
@@ -24,7 +24,7 @@ class Distribution(NamedTuple):
     """For each action, the standard deviation before the actor scales it."""
 
 
-@compiled
+@inner
 def draw(distribution: Distribution, outputs: Floats, noise: Floats, actions: Floats) -> None:
     """Fill `actions` [sample, action] from standard normal noise, or Gumbel noise for choices."""
     kind, axes, deviation = distribution
@@ -40,11 +40,11 @@ def draw(distribution: Distribution, outputs: Floats, noise: Floats, actions: Fl
         for sample in range(len(actions)):
             spread = deviation[action]
             if kind == LEARNED_GAUSSIAN:
-                spread *= _widening(outputs[len(axes) + action, sample])
+                spread *= widening_of(outputs[len(axes) + action, sample])
             actions[sample, action] = outputs[action, sample] + spread * noise[sample, action]
 
 
-@compiled
+@inner
 def log_probability(
     distribution: Distribution, outputs: Floats, actions: Floats, samples: Integers, out: Floats
 ) -> None:
@@ -65,13 +65,13 @@ def log_probability(
                 action
             ]
             if kind == LEARNED_GAUSSIAN:
-                widening = _widening(outputs[len(axes) + action, column])
+                widening = widening_of(outputs[len(axes) + action, column])
                 z /= widening
                 row[column] -= np.log(widening)
             row[column] -= FLOAT(0.5) * z * z + log_deviation
 
 
-@compiled
+@inner
 def differentiate(
     distribution: Distribution,
     outputs: Floats,
@@ -102,7 +102,7 @@ def differentiate(
             miss = actions[np.uint64(samples[column]), action] - outputs[action, column]
             spread = deviation[action]
             if kind == LEARNED_GAUSSIAN:
-                widening = _widening(outputs[second, column])
+                widening = widening_of(outputs[second, column])
                 spread *= widening
                 z = miss / spread
                 slope = 1 / (1 + np.exp(-outputs[second, column])) / math.log(2)
@@ -110,28 +110,14 @@ def differentiate(
             errors[action, column] = -pulls[column] * miss / (spread * spread)
 
 
-@compiled
-def mean_deviation(distribution: Distribution, outputs: Floats) -> Floats:
-    """Each action's standard deviation, on average over the samples."""
-    kind, axes, deviation = distribution
-    means = deviation.copy()
-    if kind == LEARNED_GAUSSIAN:
-        for action in range(len(axes)):
-            total = 0.0
-            for output in outputs[len(axes) + action]:
-                total += _widening(output)
-            means[action] *= total / outputs.shape[1]
-    return means
-
-
-@compiled
-def _widening(output: np.float32) -> np.float32:
+@inner
+def widening_of(output: np.float32) -> np.float32:
     """A softplus that is 1 at 0, and stops short of a deviation of zero."""
     softplus = max(output, FLOAT(0)) + np.log1p(np.exp(-abs(output)))
     return FLOAT(max(softplus / math.log(2), 1e-3))
 
 
-@compiled
+@inner
 def _log_sum_exp(outputs: Floats, choices: int, column: int) -> np.float32:
     largest, total = outputs[0, column], FLOAT(0)
     for choice in range(choices):

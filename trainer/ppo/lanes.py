@@ -94,6 +94,17 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def rectify(_: Any, lanes: Any) -> Any:
+    """max(lanes, 0), with NaN kept."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        negative = builder.fcmp_ordered("<", arguments[0], _VECTOR(None))
+        return builder.select(negative, _VECTOR(None), arguments[0])
+
+    return _LANES(lanes), emit
+
+
+@intrinsic
 def add_totals(_: Any, matrix: Any, row: Any, column: Any, left: Any, right: Any) -> Any:
     """matrix[row, column : column + 2] += sum(left), sum(right)"""
 

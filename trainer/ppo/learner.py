@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from rl2mcu.errors import CheckError
 from rl2mcu.policy import Policy
 from rl2mcu.trainer.environment import make_environment
 from rl2mcu.trainer.ppo.agent import Agent
+from rl2mcu.trainer.ppo.chance import GUMBEL, NORMAL, new_key
 from rl2mcu.trainer.ppo.distribution import CATEGORICAL
 from rl2mcu.trainer.ppo.network import FLOAT
 from rl2mcu.trainer.ppo.rollout import RECENT_EPISODES, new_episodes, roll_out
@@ -47,9 +47,6 @@ class PpoLearner:
         agent = self.agent
         agent.anneal(self._stage_steps / self._budgets[self._stage])
         experience = self._roll_out()
-        reward = float(experience.rewards.sum()) / len(experience.rewards)
-        if not math.isfinite(reward + experience.features.sum()):
-            raise CheckError(self._what_blew_up(experience))
         metrics = agent.learn(experience)
         self.steps += len(experience.rewards)
         self._stage_steps += len(experience.rewards)
@@ -60,11 +57,10 @@ class PpoLearner:
             self._stage_steps = self._budgets[self._stage]
         deviation = agent.deviation().tolist()
         return {
-            "reward": reward,
+            **metrics,
             "episode_return": mean_return if episodes else math.nan,
             "episode_length": mean_length if episodes else math.nan,
             "deviation": sum(deviation) / len(deviation) if deviation else math.nan,
-            **metrics,
             "stage": self._stage + 1,
         }
 
@@ -92,7 +88,7 @@ class PpoLearner:
 
     def _arrays(self) -> State:
         episodes = {f"episodes.{name}": array for name, array in self._episodes._asdict().items()}
-        return self.agent.arrays() | episodes | {"deviation": self.agent.distribution.deviation}
+        return self.agent.arrays() | episodes
 
     def _enter(self, stage: int) -> None:
         self._stage, self._stage_steps = stage, 0
@@ -103,7 +99,6 @@ class PpoLearner:
 
         steps, axes = settings.environments * settings.horizon, len(self._task.axes)
         outputs = len(self.agent.distribution.axes)
-        self._noise = np.empty((steps, outputs), FLOAT)
         self._buffer = Experience(
             np.empty((2 * steps + settings.environments, len(self._task.features.names)), FLOAT),
             np.zeros((steps, 1 if self.agent.distribution.kind == CATEGORICAL else outputs), FLOAT),
@@ -114,29 +109,15 @@ class PpoLearner:
 
     def _roll_out(self) -> Experience:
         agent = self.agent
-        if agent.distribution.kind == CATEGORICAL:
-            self._noise[:] = self._random.gumbel(size=self._noise.shape)
-        else:
-            self._random.standard_normal(dtype=FLOAT, out=self._noise)
         used = roll_out(
             self._environment.handle,
             self._episodes,
             agent.actor,
             agent.distribution,
-            agent.features.mean,
-            agent.features.scale,
-            self._noise,
+            agent.features,
+            GUMBEL if agent.distribution.kind == CATEGORICAL else NORMAL,
+            new_key(self._random),
             self._buffer,
         )
         self._environment.check()
-        return self._buffer._replace(features=self._buffer.features[:used])
-
-    def _what_blew_up(self, experience: Experience) -> str:
-        sums = experience.features.sum(axis=0)
-        for name, total in zip(self._task.features.names, sums, strict=True):
-            if not np.isfinite(total):
-                return (
-                    f"the plant made the feature {name!r} infinite or NaN: check its equations, "
-                    "and add limits that end an episode before its state runs away"
-                )
-        return "a reward was infinite or NaN: check its formula and the plant's equations"
+        return Experience(self._buffer.features[:used], *self._buffer[1:])

@@ -12,8 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl2mcu.rig import Floats
-from rl2mcu.trainer.compiled import compiled
-from rl2mcu.trainer.ppo.lanes import WIDTH, add_totals, load, multiply_add, repeat, store, zero
+from rl2mcu.trainer.compiled import inner
+from rl2mcu.trainer.ppo.lanes import (
+    WIDTH,
+    add_totals,
+    load,
+    multiply_add,
+    rectify,
+    repeat,
+    store,
+    zero,
+)
 
 Integers = NDArray[np.int64]
 
@@ -82,47 +91,51 @@ def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
     return spare[start : start + math.prod(shape)].reshape(shape)
 
 
-@compiled
-def forward(net: Net, inputs: Floats, samples: Integers) -> Floats:
-    """The outputs [unit, sample] for up to CHUNK of the rows of `inputs`."""
-    widths, units, count = net.widths, net.units, len(samples)
+@inner
+def forward(net: Net, inputs: Floats, samples: Integers) -> None:
+    """Fill `units` for up to CHUNK of the rows of `inputs`. The outputs are `units[-1, 1:]`."""
+    widths, tanh, weights, _, units, _ = net
+    count, last = len(samples), len(widths) - 2
     for unit in range(widths[0]):
         row = units[0, 1 + unit]
         for column in range(count):
             row[column] = inputs[np.uint64(samples[column]), unit]
-    layers = len(widths) - 1
-    for layer in range(layers):
-        sums = units[layer + 1, 1:]
-        _multiply(
-            net.weights[layer], units[layer], sums, widths[layer + 1], 1 + widths[layer], count
-        )
-        if layer < layers - 1:
-            _activate(sums, widths[layer + 1], count, net.tanh)
-    return units[layers, 1:]
+    for layer in range(last + 1):
+        depth, rows, sums = 1 + widths[layer], widths[layer + 1], units[layer + 1, 1:]
+        _multiply(weights[layer], units[layer], sums, rows, depth, count, layer < last and not tanh)
+        if layer < last and tanh:
+            for unit in range(rows):
+                for column in range(count):
+                    sums[unit, column] = _tanh(sums[unit, column])
 
 
-@compiled
+@inner
 def backward(net: Net, count: int) -> None:
     """Add to the gradient what follows from `errors[-1]`, for the samples last run forward."""
-    widths, units, errors = net.widths, net.units, net.errors
+    widths, tanh, weights, gradient, units, errors = net
     for unit in range(widths[-1]):
         for column in range(count, count + -count % TILE_COLUMNS):
             errors[-1, unit, column] = 0
     for layer in range(len(widths) - 2, -1, -1):
         inputs, outputs, above = widths[layer], widths[layer + 1], errors[layer + 1]
-        _add_outer_products(above, units[layer], net.gradient[layer], outputs, 1 + inputs, count)
+        _add_outer_products(above, units[layer], gradient[layer], outputs, 1 + inputs, count)
         if layer > 0:
-            _multiply(net.weights[layer].T[1:], above, errors[layer], inputs, outputs, count)
-            _scale_by_slope(errors[layer], units[layer, 1:], inputs, count, net.tanh)
+            _multiply(weights[layer].T[1:], above, errors[layer], inputs, outputs, count, False)
+            for unit in range(inputs):
+                row, values = errors[layer, unit], units[layer, 1 + unit]
+                for column in range(count):
+                    y = values[column]
+                    row[column] *= FLOAT(1) - y * y if tanh else FLOAT(1) if y > 0 else FLOAT(0)
 
 
-@compiled
+@inner
 def descend(net: Net, adam: Adam, rate: float, max_gradient: float, decay: float) -> None:
     """One move of Adam with decoupled weight decay, which uses up the gradient."""
-    weights, gradient = net.weights.ravel(), net.gradient.ravel()
-    free, mean, square = adam.free.ravel(), adam.mean.ravel(), adam.square.ravel()
+    size = net.weights.size
+    weights, gradient = net.weights.reshape(size), net.gradient.reshape(size)
+    free, mean, square = adam.free.reshape(size), adam.mean.reshape(size), adam.square.reshape(size)
     squared_norm = FLOAT(0)
-    for i in range(len(weights)):
+    for i in range(size):
         gradient[i] *= free[i]
         squared_norm += gradient[i] * gradient[i]
     shrink = FLOAT(min(1.0, max_gradient / (math.sqrt(squared_norm) + 1e-6)))
@@ -130,7 +143,7 @@ def descend(net: Net, adam: Adam, rate: float, max_gradient: float, decay: float
     moves = float(adam.moves[0])
     step, unbias = FLOAT(rate / (1 - 0.9**moves)), FLOAT(1 / (1 - 0.999**moves))
     kept = FLOAT(1 - rate * decay)
-    for i in range(len(weights)):
+    for i in range(size):
         # Never quite zero, or a dead unit's averages would decay into slow subnormal numbers.
         slope = gradient[i] * shrink + FLOAT(1e-15)
         mean[i] += FLOAT(0.1) * (slope - mean[i])
@@ -140,23 +153,7 @@ def descend(net: Net, adam: Adam, rate: float, max_gradient: float, decay: float
         gradient[i] = 0
 
 
-@compiled
-def _activate(sums: Floats, rows: int, columns: int, tanh: bool) -> None:
-    for row in range(rows):
-        for column in range(columns):
-            x = sums[row, column]
-            sums[row, column] = _tanh(x) if tanh else FLOAT(0) if x < 0 else x
-
-
-@compiled
-def _scale_by_slope(errors: Floats, units: Floats, rows: int, columns: int, tanh: bool) -> None:
-    for row in range(rows):
-        for column in range(columns):
-            y = units[row, column]
-            errors[row, column] *= FLOAT(1) - y * y if tanh else FLOAT(1) if y > 0 else FLOAT(0)
-
-
-@compiled
+@inner
 def _tanh(x: np.float32) -> np.float32:
     """Within 4e-7, and unlike the library's it vectorises: Lambert's continued fraction of half
     the argument, then the doubling formula."""
@@ -167,9 +164,11 @@ def _tanh(x: np.float32) -> np.float32:
     return FLOAT(2) * above * below / (above * above + below * below)
 
 
-@compiled
-def _multiply(a: Floats, b: Floats, out: Floats, rows: int, depth: int, columns: int) -> None:
-    """out = a·b, a tile at a time."""
+@inner
+def _multiply(
+    a: Floats, b: Floats, out: Floats, rows: int, depth: int, columns: int, relu: bool
+) -> None:
+    """out = a·b, a tile at a time, and rectified while the tile is still in registers."""
     for left in range(0, columns, TILE_COLUMNS):
         right = left + WIDTH
         for row in range(0, rows, TILE_ROWS):
@@ -182,13 +181,18 @@ def _multiply(a: Floats, b: Floats, out: Floats, rows: int, depth: int, columns:
                 l1, r1 = multiply_add(w1, x, l1), multiply_add(w1, y, r1)
                 l2, r2 = multiply_add(w2, x, l2), multiply_add(w2, y, r2)
                 l3, r3 = multiply_add(w3, x, l3), multiply_add(w3, y, r3)
+            if relu:
+                l0, r0 = rectify(l0), rectify(r0)
+                l1, r1 = rectify(l1), rectify(r1)
+                l2, r2 = rectify(l2), rectify(r2)
+                l3, r3 = rectify(l3), rectify(r3)
             store(out, row, left, l0, r0)
             store(out, row + 1, left, l1, r1)
             store(out, row + 2, left, l2, r2)
             store(out, row + 3, left, l3, r3)
 
 
-@compiled
+@inner
 def _add_outer_products(
     a: Floats, b: Floats, out: Floats, rows: int, columns: int, depth: int
 ) -> None:

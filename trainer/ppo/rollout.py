@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl2mcu.rig import Floats
-from rl2mcu.trainer.compiled import compiled
+from rl2mcu.trainer.compiled import compiled, inner
 from rl2mcu.trainer.environment.call import advance
+from rl2mcu.trainer.ppo.chance import sample
 from rl2mcu.trainer.ppo.distribution import Distribution, draw, log_probability
-from rl2mcu.trainer.ppo.moments import normalise
+from rl2mcu.trainer.ppo.moments import Moments, normalise
 from rl2mcu.trainer.ppo.network import CHUNK, FLOAT, Net, forward
 from rl2mcu.trainer.ppo.update import TERMINAL, Experience
 
@@ -37,9 +38,9 @@ def roll_out(
     episodes: Episodes,
     actor: Net,
     distribution: Distribution,
-    mean: Floats,
-    scale: Floats,
-    noise: Floats,
+    moments: Moments,
+    quantiles: Floats,
+    key: int,
     experience: Experience,
 ) -> int:
     """Fill `experience`, whose `features` have room for twice the steps and a row for each
@@ -49,17 +50,21 @@ def roll_out(
     now, final = episodes.features, np.empty((width, count), FLOAT)
     taken, earned = np.empty((actions.shape[1], count), FLOAT), np.empty((axes, count), FLOAT)
     terminated, truncated = np.empty(count, FLOAT), np.empty(count, FLOAT)
-    rows, likelihoods = np.arange(count), np.empty((axes, CHUNK), FLOAT)
-    used = steps + count
+    inputs, likelihoods = np.empty((CHUNK, width), FLOAT), np.empty((axes, CHUNK), FLOAT)
+    rows, noise = np.empty(CHUNK, np.int64), np.empty((CHUNK, len(distribution.axes)), FLOAT)
+    for row in range(CHUNK):
+        rows[row] = row
+    outputs, used = actor.units[-1, 1:], steps + count
     for step in range(0, steps, count):
         _transpose(now, seen[step:], width, count)
-        inputs = normalise(seen[step : step + count], mean, scale)
-        for first in range(0, count, CHUNK):
-            samples, at = rows[first : first + CHUNK], step + first
-            outputs = forward(actor, inputs, samples)
-            draw(distribution, outputs, noise[at:], actions[at : at + len(samples)])
-            log_probability(distribution, outputs, actions[step:], samples, likelihoods)
-            _transpose(likelihoods, log_probabilities[at:], axes, len(samples))
+        for first in range(step, step + count, CHUNK):
+            size = min(CHUNK, step + count - first)
+            normalise(moments, seen[first:], inputs[:size])
+            forward(actor, inputs, rows[:size])
+            sample(quantiles, key + first * noise.shape[1], noise[:size])
+            draw(distribution, outputs, noise, actions[first : first + size])
+            log_probability(distribution, outputs, actions[first:], rows[:size], likelihoods)
+            _transpose(likelihoods, log_probabilities[first:], axes, size)
         _transpose(actions[step:], taken, count, len(taken))
         advance(environment, taken, now, earned, terminated, truncated, final)
         _transpose(earned, rewards[step:], axes, count)
@@ -76,13 +81,38 @@ def roll_out(
 
 
 @compiled
+def assess(
+    actor: Net,
+    distribution: Distribution,
+    moments: Moments,
+    features: Floats,
+    actions: Floats,
+    log_probabilities: Floats,
+) -> None:
+    """Fill `log_probabilities` for actions that were drawn elsewhere."""
+    (steps, axes), rows = log_probabilities.shape, np.arange(CHUNK)
+    inputs, likelihoods = (
+        np.empty((CHUNK, features.shape[1]), FLOAT),
+        np.empty((axes, CHUNK), FLOAT),
+    )
+    for first in range(0, steps, CHUNK):
+        size = min(CHUNK, steps - first)
+        normalise(moments, features[first:], inputs[:size])
+        forward(actor, inputs, rows[:size])
+        log_probability(
+            distribution, actor.units[-1, 1:], actions[first:], rows[:size], likelihoods
+        )
+        _transpose(likelihoods, log_probabilities[first:], axes, size)
+
+
+@inner
 def _transpose(source: Floats, target: Floats, rows: int, columns: int) -> None:
     for row in range(rows):
         for column in range(columns):
             target[column, row] = source[row, column]
 
 
-@compiled
+@inner
 def _count_episodes(
     episodes: Episodes, rewards: Floats, terminated: Floats, truncated: Floats
 ) -> None:

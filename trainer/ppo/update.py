@@ -1,4 +1,4 @@
-"""The arithmetic of one PPO update: values, advantages, and a pass each for critic and actor."""
+"""One update of proximal policy optimisation (Schulman and others, 2017), top to bottom."""
 
 import math
 from typing import NamedTuple
@@ -6,9 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from rl2mcu.rig import Floats
-from rl2mcu.trainer.compiled import compiled
+from rl2mcu.trainer.compiled import compiled, inner
+from rl2mcu.trainer.ppo.chance import shuffle
 from rl2mcu.trainer.ppo.distribution import Distribution, differentiate, log_probability
-from rl2mcu.trainer.ppo.network import CHUNK, FLOAT, Integers, Net, backward, forward
+from rl2mcu.trainer.ppo.moments import (
+    COUNT,
+    LEAST_SPREAD,
+    MEAN,
+    SCALE,
+    VARIANCE,
+    Moments,
+    include,
+    normalise,
+)
+from rl2mcu.trainer.ppo.network import CHUNK, FLOAT, Adam, Integers, Net, backward, descend, forward
 
 TERMINAL = -1
 
@@ -29,98 +40,174 @@ class Experience(NamedTuple):
     An episode that was only cut short leads to its last sight, whose value stands for the rest."""
 
 
-class Surrogate(NamedTuple):
-    tanh: bool
+class Rules(NamedTuple):
+    """The settings of that name, as they stand for this update."""
+
+    discount: float
+    gae_lambda: float
+    epochs: int
+    minibatch: int
+    learning_rate: float
+    critic_learning_rate: float
+    max_gradient: float
+    weight_decay: float
+    tanh_surrogate: bool
     clip: float
-    slope: float
+    tanh_slope: float
     entropy: float
 
 
 @compiled
-def predict(net: Net, inputs: Floats) -> Floats:
-    """The outputs [row, unit] for every row of `inputs`."""
-    rows = np.arange(len(inputs))
-    predictions = np.empty((len(inputs), net.widths[-1]), FLOAT)
-    for first in range(0, len(rows), CHUNK):
-        samples = rows[first : first + CHUNK]
-        outputs, chunk = forward(net, inputs, samples), predictions[first:]
-        for unit in range(net.widths[-1]):
-            for column in range(len(samples)):
-                chunk[column, unit] = outputs[unit, column]
-    return predictions
-
-
-@compiled
-def estimate_advantages(
-    rewards: Floats, successors: Integers, values: Floats, discount: float, gae_lambda: float
-) -> Floats:
-    """Generalised advantage estimation: how much better each step went than the critic thought."""
+def update(
+    actor: Net,
+    actor_adam: Adam,
+    critic: Net,
+    critic_adam: Adam,
+    feature_moments: Moments,
+    return_moments: Moments,
+    distribution: Distribution,
+    experience: Experience,
+    rules: Rules,
+    key: int,
+) -> tuple[float, float, float]:
+    """Returns the mean reward, and the last epoch's mean squared critic error and KL divergence."""
+    features, actions, log_probabilities, rewards, successors = experience
     steps, axes = rewards.shape
-    advantages = np.zeros(values.shape, FLOAT)
+
+    # A new actor's outputs are near zero whatever it sees, so its first scaling may jump.
+    # After that it changes only at the end, and the actor that learns is the one that acted.
+    is_new = feature_moments[COUNT, 0] == 0
+    if is_new:
+        include(feature_moments, features)
+    inputs, order = np.empty(features.shape, FLOAT), np.empty(len(features), np.int64)
+    normalise(feature_moments, features, inputs)
+    for row in range(len(order)):
+        order[row] = row
+
+    values, advantages = np.empty((len(inputs), axes), FLOAT), np.empty((len(inputs), axes), FLOAT)
+    _estimate_values(critic, return_moments, inputs, order, values)
+    reward = _estimate_advantages(rewards, successors, rules, values, advantages)
+    returns, advantages, order = values[:steps], advantages[:steps], order[:steps]
+    include(return_moments, returns)
+    normalise(return_moments, returns, returns)
+    this_batch = np.empty(return_moments.shape)
     for axis in range(axes):
+        this_batch[COUNT, axis] = this_batch[MEAN, axis] = this_batch[VARIANCE, axis] = 0
+        this_batch[LEAST_SPREAD, axis] = return_moments[LEAST_SPREAD, axis]
+    include(this_batch, advantages)
+    normalise(this_batch, advantages, advantages)
+
+    lesson = (inputs, actions, log_probabilities, advantages, np.empty((axes, CHUNK), FLOAT))
+    parts, squares, divergence = max(1, round(steps / rules.minibatch)), 0.0, 0.0
+    for epoch in range(rules.epochs):
+        shuffle(order, key + epoch * steps)
+        squares = divergence = 0.0
+        for part in range(parts):
+            minibatch = order[part * steps // parts : (part + 1) * steps // parts]
+            squares += _critic_gradient(critic, inputs, returns, minibatch)
+            descend(
+                critic, critic_adam, rules.critic_learning_rate, rules.max_gradient, np.float64(0)
+            )
+            if rules.learning_rate > 0:
+                divergence += _actor_gradient(actor, distribution, rules, lesson, minibatch)
+                descend(
+                    actor, actor_adam, rules.learning_rate, rules.max_gradient, rules.weight_decay
+                )
+
+    if not is_new:
+        include(feature_moments, features)
+    return reward / steps, squares / rewards.size, divergence / rewards.size
+
+
+@inner
+def _estimate_values(
+    critic: Net, return_moments: Moments, inputs: Floats, rows: Integers, values: Floats
+) -> None:
+    for first in range(0, len(rows), CHUNK):
+        samples, chunk = rows[first : first + CHUNK], values[first:]
+        forward(critic, inputs, samples)
+        for axis in range(values.shape[1]):
+            mean, spread = FLOAT(return_moments[MEAN, axis]), FLOAT(1 / return_moments[SCALE, axis])
+            outputs = critic.units[-1, 1 + axis]
+            for column in range(len(samples)):
+                chunk[column, axis] = mean + spread * outputs[column]
+
+
+@inner
+def _estimate_advantages(
+    rewards: Floats, successors: Integers, rules: Rules, values: Floats, advantages: Floats
+) -> float:
+    """How much better each step went than the critic thought (GAE). Adding that to `values`
+    turns them into the returns that the critic should learn. Returns the sum of the rewards."""
+    (steps, axes), total = rewards.shape, 0.0
+    discount, gae_lambda = FLOAT(rules.discount), FLOAT(rules.gae_lambda)
+    for axis in range(axes):
+        for row in range(steps, len(advantages)):
+            advantages[row, axis] = 0
         for step in range(steps - 1, -1, -1):
-            after, future = successors[step], 0.0
+            after, target = successors[step], rewards[step, axis]
+            total += target
             if after != TERMINAL:
-                future = values[after, axis] + gae_lambda * advantages[after, axis]
-            advantages[step, axis] = rewards[step, axis] + discount * future - values[step, axis]
-    return advantages[:steps]
+                target += discount * (values[after, axis] + gae_lambda * advantages[after, axis])
+            advantages[step, axis] = target - values[step, axis]
+        for step in range(steps):
+            values[step, axis] += advantages[step, axis]
+    return total
 
 
-@compiled
-def critic_gradient(critic: Net, inputs: Floats, targets: Floats, minibatch: Integers) -> float:
+@inner
+def _critic_gradient(critic: Net, inputs: Floats, returns: Floats, minibatch: Integers) -> float:
     """Add the gradient of half the mean squared error, and return the sum of squared errors."""
-    errors, share, squares = critic.errors[-1], FLOAT(1 / len(minibatch)), FLOAT(0)
+    share, squares = FLOAT(1 / len(minibatch)), FLOAT(0)
     for first in range(0, len(minibatch), CHUNK):
         samples = minibatch[first : first + CHUNK]
-        values = forward(critic, inputs, samples)
-        for axis in range(targets.shape[1]):
+        forward(critic, inputs, samples)
+        for axis in range(returns.shape[1]):
+            values, errors = critic.units[-1, 1 + axis], critic.errors[-1, axis]
             for column in range(len(samples)):
-                error = values[axis, column] - targets[np.uint64(samples[column]), axis]
-                errors[axis, column] = share * error
+                error = values[column] - returns[np.uint64(samples[column]), axis]
+                errors[column] = share * error
                 squares += error * error
         backward(critic, len(samples))
     return float(squares)
 
 
-@compiled
-def actor_gradient(
+@inner
+def _actor_gradient(
     actor: Net,
     distribution: Distribution,
-    surrogate: Surrogate,
-    inputs: Floats,
-    actions: Floats,
-    old_log_probabilities: Floats,
-    advantages: Floats,
+    rules: Rules,
+    lesson: tuple[Floats, Floats, Floats, Floats, Floats],
     minibatch: Integers,
 ) -> float:
     """Add the gradient of −mean(min(r·A, bound(r)·A) + entropy bonus), where r is how much
     likelier an action has become. Return the summed estimate of the KL divergence."""
-    axes, share, divergence = advantages.shape[1], 1 / len(minibatch), 0.0
-    new, pull = np.empty((axes, CHUNK), FLOAT), np.empty((axes, CHUNK), FLOAT)
+    inputs, actions, old_log_probabilities, advantages, scratch = lesson
+    outputs, errors = actor.units[-1, 1:], actor.errors[-1]
+    share, divergence = FLOAT(1 / len(minibatch)), FLOAT(0)
     for first in range(0, len(minibatch), CHUNK):
         samples = minibatch[first : first + CHUNK]
-        outputs = forward(actor, inputs, samples)
-        log_probability(distribution, outputs, actions, samples, new)
-        for axis in range(axes):
+        forward(actor, inputs, samples)
+        log_probability(distribution, outputs, actions, samples, scratch)
+        for axis in range(advantages.shape[1]):
             for column in range(len(samples)):
                 sample = np.uint64(samples[column])
-                log_ratio = min(new[axis, column] - old_log_probabilities[sample, axis], FLOAT(10))
-                ratio, advantage = np.exp(log_ratio), advantages[sample, axis]
-                pull[axis, column] = share * advantage * ratio * _slope(surrogate, ratio, advantage)
-                divergence += ratio - 1 - log_ratio
-        bonus = share * surrogate.entropy
-        differentiate(distribution, outputs, actions, samples, pull, bonus, actor.errors[-1])
+                log_ratio = scratch[axis, column] - old_log_probabilities[sample, axis]
+                ratio, advantage = np.exp(min(log_ratio, FLOAT(10))), advantages[sample, axis]
+                scratch[axis, column] = share * advantage * ratio * _slope(rules, ratio, advantage)
+                divergence += ratio - FLOAT(1) - log_ratio
+        differentiate(
+            distribution, outputs, actions, samples, scratch, share * rules.entropy, errors
+        )
         backward(actor, len(samples))
-    return divergence
+    return float(divergence)
 
 
-@compiled
-def _slope(surrogate: Surrogate, ratio: float, advantage: float) -> float:
+@inner
+def _slope(rules: Rules, ratio: float, advantage: float) -> np.float32:
     """The derivative by the ratio of whichever is worse: the ratio, or the bounded ratio."""
-    if surrogate.tanh:
-        bent = math.tanh(surrogate.slope * (ratio - 1))
-        if (1 + surrogate.clip * bent - ratio) * advantage < 0:
-            return surrogate.clip * surrogate.slope * (1 - bent * bent)
-        return 1.0
-    gained = ratio - 1 if advantage > 0 else 1 - ratio
-    return 0.0 if gained > surrogate.clip else 1.0
+    if rules.tanh_surrogate:
+        bent = math.tanh(rules.tanh_slope * (ratio - 1))
+        is_bounded = (1 + rules.clip * bent - ratio) * advantage < 0
+        return FLOAT(rules.clip * rules.tanh_slope * (1 - bent * bent) if is_bounded else 1)
+    return FLOAT((ratio - 1) * math.copysign(1, advantage) <= rules.clip)
