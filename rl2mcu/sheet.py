@@ -112,7 +112,7 @@ def read_sheet(path: Path, *, growing: bool = False) -> Sheet:
     width = _width(header or data[0][1])
     if above[header_at + 1 :] and any(map(NUMBER.fullmatch, above[-1])):
         data.insert(0, numbered[start - 1])  # a damaged first row, to be reported as one
-    if growing and not text.endswith("\n") and len(data) > 1 and len(data[-1][1]) < width:
+    if growing and not text.endswith("\n") and len(data) > 1 and _width(data[-1][1]) < width:
         data.pop()
     for line, row in data:
         if len(row) < width or _width(row) > width:
