@@ -1,11 +1,23 @@
-"""What differs between motorcycles and between chips, as data that is rendered into `rig.h`."""
+"""What differs between rigs and between chips, as data that is rendered into `rig.h`."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 # Bits of the BNO055's calibration register.
 GYRO_CALIBRATED = 0x30
 MAGNETOMETER_CALIBRATED = 0x03
+IMU_RESOLUTION = math.radians(1 / 16)
+"""Of the BNO055's angles, and of its rates in a second."""
+
+HELICOPTER_RESOLUTIONS = {
+    "travel": math.tau / 8192,
+    "pitch": math.tau / 4096,
+    "elevation": math.tau / 4096,
+}
+"""In the order of the port's axes."""
+HELICOPTER_REST = -307 * HELICOPTER_RESOLUTIONS["elevation"]
+"""The count nearest to −27°. The trim moves it."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +47,9 @@ class Kit:
     lean_sign: int
     """Lean is this sign times the IMU's roll; its rate is the other sign times the Y gyro."""
     calibration_gate: int
-    """The calibration bits that must all be set before the motorcycle arms."""
+    """The calibration bits that must all be set before the motorcycle arms by itself."""
+    signs_confirmed: bool = False
+    """Only an emulated kit is known to be wired as declared."""
 
 
 NANO_CARRIER = Carrier(counts_per_volt=236, empty_volts=3.0, full_volts=4.1, has_charger=True)
@@ -61,15 +75,13 @@ class Memory:
     """Bytes erased at a time."""
     page: int
     """Bytes written at a time."""
-    stall_us: int
-    """The longest that an erase or a write holds the CPU."""
     largest_upload: int
     """Weights up to this many bytes are held twice in RAM, so the host can replace them."""
 
 
 MEMORIES = {
-    "samd21": Memory(row=256, page=64, stall_us=6000, largest_upload=10 * 1024),
+    "samd21": Memory(row=256, page=64, largest_upload=10 * 1024),
     # Its policy code reads weights from flash alone, and its EEPROM writes in the background.
-    "avr": Memory(row=1, page=1, stall_us=0, largest_upload=0),
-    "pc": Memory(row=256, page=256, stall_us=20000, largest_upload=1 << 20),
+    "avr": Memory(row=1, page=1, largest_upload=0),
+    "pc": Memory(row=256, page=256, largest_upload=1 << 20),
 }

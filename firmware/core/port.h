@@ -21,7 +21,8 @@ extern "C" {
  * the watchdog caused this start, in which case the rig will not arm by itself. */
 void rl_setup(bool after_watchdog);
 
-/* Serves the link, and runs a tick if one is due. Returns the microseconds until the next. */
+/* Serves the link, and runs a tick if one is due. Returns how many microseconds the port may
+ * sleep if no byte arrives. */
 uint32_t rl_poll(void);
 
 /* ---- Every port ---- */
@@ -39,8 +40,8 @@ void rl_port_watchdog_feed(void);
 
 /* RL_STORAGE_SIZE bytes that outlive the power, addressed from 0. The core erases one aligned
  * RL_STORAGE_ROW or writes one aligned RL_STORAGE_PAGE at a time, only while the storage is ready,
- * and writes a page once after each erase. Either may hold the CPU for RL_STORAGE_STALL_US.
- * Erasing may do nothing where writing does not need it, as in an EEPROM. */
+ * and writes a page once after each erase. It does so only while the outputs are off, so either may
+ * hold the CPU for some milliseconds. Erasing may do nothing, as in an EEPROM. */
 bool rl_port_storage_ready(void);
 void rl_port_storage_read(uint32_t offset, void *bytes, size_t size);
 void rl_port_storage_erase(uint32_t offset);

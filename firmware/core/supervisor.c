@@ -1,0 +1,203 @@
+#include "supervisor.h"
+
+#include "agent.h"
+#include "driver.h"
+#include "storage.h"
+
+#define STEADY_TO_ARM_ITSELF RL_TICKS(1000)
+/* So that a host does not arm a rig that is only passing through its starting pose. */
+#define STEADY_FOR_HOST RL_TICKS(RIG_STEADY_MS)
+
+static struct {
+    uint8_t mode;
+    uint8_t trouble;     /* the driver's, at the latest tick */
+    bool latched;        /* only the host may arm from now on */
+    bool landing;
+    uint32_t landing_ticks;
+    uint32_t steady_ticks;
+} supervisor;
+
+bool rl_supervisor_runs(uint8_t mode)
+{
+    return rl_now.state == STATE_RUNNING && supervisor.mode == mode;
+}
+
+bool rl_supervisor_hosted(void)
+{
+    return rl_now.state == STATE_RUNNING && supervisor.latched;
+}
+
+bool rl_supervisor_idle(void)
+{
+    return rl_now.state != STATE_RUNNING && !supervisor.landing;
+}
+
+/* A landing needs sound sensors and a loop on time; these reasons leave it both. */
+static bool allows_landing(uint8_t reason)
+{
+#ifdef RIG_LANDS
+    return reason == REASON_STOPPED || reason == REASON_HOST_LOST || reason == REASON_TRAVEL ||
+           reason == REASON_SPEED;
+#else
+    (void)reason;
+    return false;
+#endif
+}
+
+void rl_supervisor_stop(uint8_t reason)
+{
+    if (!allows_landing(reason)) {
+        supervisor.landing = false;
+    } else if (rl_now.state == STATE_RUNNING) {
+        supervisor.landing = true;
+        supervisor.landing_ticks = 0;
+    }
+    if (!supervisor.landing) {
+        rl_outputs_off();
+    }
+
+    if (reason != REASON_STOPPED && reason != REASON_EMERGENCY) {
+        rl_now.state = STATE_FAULT;
+    } else if (rl_now.state == STATE_RUNNING) {
+        rl_now.state = STATE_DISARMED;
+    }
+    if (!rl_now.reason) {
+        rl_now.reason = reason;
+    }
+    if (reason != REASON_FALL) {
+        supervisor.latched = true;
+    }
+}
+
+void rl_supervisor_start(bool after_watchdog)
+{
+    supervisor.trouble = rl_now.hindrance = REASON_STARTING;
+    if (after_watchdog) {
+        rl_supervisor_stop(REASON_WATCHDOG);
+    }
+    if (!rl_agent.passed) {
+        rl_supervisor_stop(REASON_SELF_TEST);
+    }
+}
+
+/* The reason of the first limit that the readings are beyond. Probing has no pose to keep. */
+static uint8_t limit_crossed(bool probing)
+{
+#ifdef RIG_LIMITS
+    static const struct {
+        uint8_t reading, reason;
+        int32_t low, high;
+    } limits[] = RIG_LIMITS;
+
+    for (uint8_t i = 0; i < RL_COUNT(limits); i++) {
+        int32_t value = rl_now.readings[limits[i].reading];
+        bool applies = !probing || limits[i].reason != REASON_FALL;
+        if (applies && (value < limits[i].low || value > limits[i].high)) {
+            return limits[i].reason;
+        }
+    }
+#endif
+    (void)probing;
+    return REASON_NONE;
+}
+
+static uint8_t hindrance(uint8_t mode)
+{
+    if (!rl_agent.passed) {
+        return REASON_SELF_TEST;
+    }
+    if (supervisor.trouble) {
+        return supervisor.trouble;
+    }
+    if (rl_storage_busy()) {
+        return REASON_STARTING;
+    }
+    if (supervisor.landing) {
+        return REASON_NOT_AT_REST;
+    }
+    if (mode == MODE_PROBE) {
+        return limit_crossed(true);
+    }
+    if (rl_now.state == STATE_RUNNING && supervisor.mode != MODE_PROBE) {
+        return REASON_NONE; /* a host may take over a rig in motion */
+    }
+    uint8_t reason = rl_driver_pose();
+    if (!reason) {
+        reason = limit_crossed(false);
+    }
+    if (!reason && supervisor.steady_ticks <= STEADY_FOR_HOST) {
+        reason = REASON_NOT_AT_REST;
+    }
+    return reason;
+}
+
+static void arm(uint8_t mode)
+{
+    if (mode == MODE_PROBE) {
+        rl_outputs_off(); /* or a run's last command would be held at full power */
+    }
+    supervisor.mode = mode;
+    rl_now.state = STATE_RUNNING;
+    rl_now.reason = REASON_NONE;
+    rl_now.episode++;
+    rl_agent_reset();
+}
+
+uint8_t rl_supervisor_arm(uint8_t mode)
+{
+    uint8_t refusal = hindrance(mode);
+    if (!refusal) {
+        supervisor.latched = true;
+        arm(mode);
+    }
+    return refusal;
+}
+
+static void land(void)
+{
+#ifdef RIG_LANDS
+    int32_t commands[LINK_OUTPUTS_COUNT];
+    supervisor.landing = rl_driver_land(supervisor.landing_ticks++, commands);
+    if (supervisor.landing) {
+        rl_outputs_set(commands, SOURCE_LANDING, false);
+    } else {
+        rl_outputs_off();
+    }
+#endif
+}
+
+static bool may_arm_itself(void)
+{
+#ifdef RIG_ARMS_ITSELF
+    return !supervisor.latched && !rl_now.hindrance && rl_settings.signs_confirmed &&
+           rl_driver_calibrated() && supervisor.steady_ticks > STEADY_TO_ARM_ITSELF;
+#else
+    return false;
+#endif
+}
+
+void rl_supervisor_check(uint8_t trouble)
+{
+    supervisor.trouble = trouble;
+    uint8_t reason = trouble;
+    if (!reason && rl_now.state == STATE_RUNNING) {
+        reason = limit_crossed(supervisor.mode == MODE_PROBE);
+    }
+    if (reason && !rl_supervisor_idle()) {
+        rl_supervisor_stop(reason);
+    }
+    if (supervisor.landing) {
+        land();
+    }
+
+    bool steady = rl_supervisor_idle() && !trouble && !rl_driver_pose();
+    if (!steady) {
+        supervisor.steady_ticks = 0;
+    } else if (supervisor.steady_ticks < UINT32_MAX) {
+        supervisor.steady_ticks++;
+    }
+    rl_now.hindrance = hindrance(MODE_BOARD);
+    if (rl_supervisor_idle() && may_arm_itself()) {
+        arm(MODE_BOARD);
+    }
+}

@@ -1,0 +1,42 @@
+/* The wheel's speed as the last tick's counts, from the carrier's encoder or the board's own. */
+#include "wheel.h"
+
+#include "port.h"
+#include "signals.h"
+
+#ifndef KIT_ENCODER_A_PIN
+#include "carrier.h"
+#endif
+
+static bool read_count(uint16_t *count)
+{
+#ifdef KIT_ENCODER_A_PIN
+    *count = rl_port_encoder();
+#else
+    int32_t whole;
+    if (!carrier_count(&whole)) {
+        return false;
+    }
+    *count = (uint16_t)whole;
+#endif
+    return true;
+}
+
+uint8_t wheel_read(int32_t *speed, bool strict)
+{
+    static uint16_t last_count;
+    static int16_t last_step;
+    uint16_t count = last_count;
+
+    bool answered = read_count(&count);
+    int16_t step = (int16_t)(uint16_t)(count - last_count);
+    bool plausible = rl_within(step, KIT_MOST_COUNTS_A_TICK);
+    if (!answered || (strict && !plausible)) {
+        last_count += (uint16_t)last_step; /* so that the next tick measures one tick, not two */
+        return answered ? REASON_SENSOR_IMPLAUSIBLE : REASON_SENSOR_FAILED;
+    }
+    last_count = count;
+    last_step = plausible ? step : 0;
+    *speed = KIT_WHEEL_SIGN * RL_SCALE(last_step, KIT_SPEED_PER_COUNT);
+    return REASON_NONE;
+}

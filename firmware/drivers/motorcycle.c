@@ -1,0 +1,214 @@
+/* The self-balancing motorcycle: a BNO055, a wheel sensor, and one motor on two PWM pins. */
+#include "bno055.h"
+#include "driver.h"
+#include "storage.h"
+#include "supervisor.h"
+#include "wheel.h"
+
+#ifdef KIT_HAS_CARRIER
+#include "carrier.h"
+#endif
+
+#define DEGREES(n) (16L * (n))
+#define UPRIGHT (DEGREES(4) * RIG_LEAN_PER_COUNT)
+#define HELD_STILL (DEGREES(20) * RIG_LEAN_RATE_PER_COUNT)
+/* Neither the motor nor a push can change the lean, or its rate, as fast as this. */
+#define LARGEST_LEAN_STEP (DEGREES(3) + DEGREES(300) * (int32_t)(RIG_PERIOD_US / 100) / 10000)
+#define LARGEST_RATE_STEP DEGREES(400)
+
+/* A live gyro's last bit flickers, most of all beside a running motor. */
+#define IMU_FROZEN_RUNNING (RL_TICKS(100) + 2)
+#define IMU_FROZEN_AT_REST RL_TICKS(2000)
+/* Half duty in one direction turns even the weakest motor's wheel by then. */
+#define WHEEL_FROZEN RL_TICKS(KIT_WHEEL_FROZEN_MS)
+/* Two boots of the IMU, and a margin. */
+#define STARTING_TICKS RL_TICKS(3000)
+#define CHORES_EVERY (RL_TICKS(250) < 3 ? 3 : RL_TICKS(250))
+
+static bno055 imu;
+
+static struct {
+    bno055_sample sample;  /* the last that was believed */
+    bool calibrated;       /* since the IMU last started */
+    bool carrier_up;
+    bool glitched;         /* at the tick before */
+    int8_t pushing;        /* the sign of a duty above one half, else 0 */
+    uint16_t imu_same_ticks, wheel_still_ticks, starting_ticks, chore;
+} bike;
+
+static bool running(void)
+{
+    return rl_now.state == STATE_RUNNING;
+}
+
+void rl_driver_start(void)
+{
+#ifndef KIT_HAS_CARRIER
+    bike.carrier_up = true;
+#endif
+}
+
+static uint8_t read_imu(int32_t *readings, bool strict)
+{
+    bno055_sample sample;
+    if (!bno055_read(&imu, &sample)) {
+        return REASON_SENSOR_FAILED;
+    }
+    bool jumped = !rl_within((int32_t)sample.roll - bike.sample.roll, LARGEST_LEAN_STEP) ||
+                  !rl_within((int32_t)sample.gyro_y - bike.sample.gyro_y, LARGEST_RATE_STEP);
+    if (!rl_within(sample.roll, DEGREES(180)) || (strict && jumped)) {
+        return REASON_SENSOR_IMPLAUSIBLE;
+    }
+    bool same = !__builtin_memcmp(&sample, &bike.sample, sizeof sample);
+    bike.imu_same_ticks = same ? bike.imu_same_ticks + 1 : 0;
+    bike.sample = sample;
+    readings[RIG_IN_LEAN] = KIT_LEAN_SIGN * RL_SCALE(sample.roll, RIG_LEAN_PER_COUNT);
+    readings[RIG_IN_LEAN_RATE] = -KIT_LEAN_SIGN * RL_SCALE(sample.gyro_y, RIG_LEAN_RATE_PER_COUNT);
+    return REASON_NONE;
+}
+
+static uint8_t frozen(bool balancing, int32_t wheel_speed)
+{
+    bike.wheel_still_ticks = bike.pushing && !wheel_speed ? bike.wheel_still_ticks + 1 : 0;
+    if (bike.imu_same_ticks >= (balancing ? IMU_FROZEN_RUNNING : IMU_FROZEN_AT_REST) ||
+        bike.wheel_still_ticks >= WHEEL_FROZEN) {
+        return REASON_SENSOR_FROZEN;
+    }
+    return REASON_NONE;
+}
+
+static uint8_t not_started(void)
+{
+    if (bike.starting_ticks < STARTING_TICKS) {
+        bike.starting_ticks++;
+        return REASON_STARTING;
+    }
+    /* The carrier's switch turns its coprocessor off with the battery. */
+    return bike.carrier_up ? REASON_SENSOR_FAILED : REASON_BATTERY;
+}
+
+static void restart_sensors(void)
+{
+    bno055_restart(&imu);
+    bike.calibrated = bike.glitched = false;
+    bike.imu_same_ticks = 0;
+    bike.starting_ticks = STARTING_TICKS; /* they count as failed until they are back */
+#ifdef KIT_HAS_CARRIER
+    bike.carrier_up = carrier_start();
+#endif
+}
+
+uint8_t rl_driver_read(int32_t *readings)
+{
+    if (!bno055_ready(&imu) || !bike.carrier_up) {
+        return not_started();
+    }
+    bike.starting_ticks = 0;
+
+    /* In the hand, or hitting the table, the lean may do anything. */
+    bool balancing = running() && !rl_supervisor_runs(MODE_PROBE);
+    uint8_t imu_trouble = read_imu(readings, balancing);
+    uint8_t wheel_trouble = wheel_read(&readings[RIG_IN_WHEEL_SPEED], running());
+    uint8_t trouble = imu_trouble ? imu_trouble : wheel_trouble;
+
+    /* Motor noise spoils a transfer now and then: ride out one tick on the last readings. */
+    bool forgiven = !bike.glitched;
+    bike.glitched = trouble != REASON_NONE;
+    if (!trouble || forgiven) {
+        trouble = frozen(balancing, readings[RIG_IN_WHEEL_SPEED]);
+    }
+    if (trouble && !running()) {
+        restart_sensors();
+    }
+#ifdef KIT_HAS_CARRIER
+    if (!trouble && rl_now.battery < KIT_EMPTY_MILLIVOLTS) {
+        trouble = REASON_BATTERY;
+    }
+#endif
+    return trouble;
+}
+
+void rl_driver_write(const int32_t *commands)
+{
+    int32_t duty = commands[0];
+    int32_t level = rl_clip((duty < 0 ? -duty : duty) >> (RIG_DUTY_BITS - 16), 0, UINT16_MAX);
+    /* The idle pin first, so that both are never high together. */
+    rl_port_pwm(duty < 0 ? KIT_FORWARD_PIN : KIT_REVERSE_PIN, 0);
+    rl_port_pwm(duty < 0 ? KIT_REVERSE_PIN : KIT_FORWARD_PIN, (uint16_t)level);
+
+    int8_t pushing = level < 0x8000 ? 0 : duty < 0 ? -1 : 1;
+    if (pushing != bike.pushing) {
+        bike.wheel_still_ticks = 0;
+    }
+    bike.pushing = pushing;
+}
+
+bool rl_driver_calibrated(void)
+{
+    /* A restored calibration holds, but the status shows that only after the sensor has moved. */
+    uint8_t gate = KIT_CALIBRATION_GATE & BNO055_GYRO_CALIBRATED;
+    return bike.calibrated || (imu.restored && (imu.calibration & gate) == gate);
+}
+
+static void start_imu(void)
+{
+    if (bno055_fetch_calibration(&imu, rl_settings.imu)) {
+        rl_settings.imu_saved = true;
+        rl_storage_save(RL_SETTINGS_RECORD, &rl_settings);
+    } else {
+        bno055_start(&imu, rl_settings.imu_saved ? rl_settings.imu : NULL);
+    }
+}
+
+static void tend_imu(void)
+{
+    rl_now.calibration = imu.calibration;
+    if (!bno055_ready(&imu)) {
+        start_imu();
+        return;
+    }
+    if ((imu.calibration & KIT_CALIBRATION_GATE) == KIT_CALIBRATION_GATE) {
+        bike.calibrated = true; /* it stays so, though the motor's field lowers the status */
+    }
+    if (bike.calibrated && !rl_settings.imu_saved && !running() && !rl_storage_busy()) {
+        bno055_pause(&imu);
+    } else if (bike.chore == 0) {
+        bno055_read_calibration_status(&imu);
+    }
+}
+
+static void tend_carrier(void)
+{
+#ifdef KIT_HAS_CARRIER
+    static uint8_t silent_reads;
+    if (!bike.carrier_up) {
+        bike.carrier_up = bike.chore == 1 && carrier_start() && carrier_battery(&rl_now.battery);
+    } else if (bike.chore == 1) {
+        silent_reads = carrier_battery(&rl_now.battery) ? 0 : silent_reads + 1;
+        if (silent_reads > 1) {
+            rl_now.battery = 0; /* a battery that cannot be measured counts as empty */
+        }
+    } else if (bike.chore == 2) {
+        carrier_ping();
+    }
+#endif
+}
+
+/* While the rig runs, a tick takes at most one transfer more for these. */
+void rl_driver_tend(void)
+{
+    tend_imu();
+    tend_carrier();
+    bike.chore = bike.chore + 1U < CHORES_EVERY ? bike.chore + 1 : 0;
+}
+
+uint8_t rl_driver_pose(void)
+{
+    if (!rl_within(rl_now.readings[RIG_IN_LEAN], UPRIGHT)) {
+        return REASON_NOT_UPRIGHT;
+    }
+    if (!rl_within(rl_now.readings[RIG_IN_LEAN_RATE], HELD_STILL) || rl_now.readings[RIG_IN_WHEEL_SPEED]) {
+        return REASON_NOT_AT_REST;
+    }
+    return REASON_NONE;
+}

@@ -1,0 +1,26 @@
+/* What the owner of a rig writes. All values are in SI units; rig.h names their positions. */
+#ifndef RL_MY_RIG_H
+#define RL_MY_RIG_H
+
+#include <stdbool.h>
+
+#include "rig.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Once at boot, before the other two. */
+void start_hardware(void);
+
+/* Once a tick. False stops the rig, and keeps it from arming. */
+bool read_sensors(float *readings);
+
+/* With the safe values at boot and at every stop. */
+void write_actuators(const float *commands);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

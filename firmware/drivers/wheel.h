@@ -1,0 +1,12 @@
+/* The speed of the motorcycle's wheel, from whichever sensor its kit has. */
+#ifndef RL_WHEEL_H
+#define RL_WHEEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Call it once a tick. Returns REASON_NONE, or why it left `speed` as it was.
+ * While `strict`, a count that jumps is refused; otherwise it is only skipped. */
+uint8_t wheel_read(int32_t *speed, bool strict);
+
+#endif

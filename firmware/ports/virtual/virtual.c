@@ -1,0 +1,161 @@
+/* The virtual board's port. To reach hardware it fills the mailbox and halts; the emulator does
+ * what was asked, moves the clock, and lets it go on. */
+#include "port.h"
+
+#ifdef RIG_CUSTOM
+#include "my_rig.h"
+#endif
+
+/* In the order of the emulator's handlers. */
+enum {
+    SLEEP,
+    RECEIVE,
+    SEND,
+    START_WATCHDOG,
+    READ_STORAGE,
+    ERASE_STORAGE,
+    WRITE_STORAGE,
+    I2C,
+    PWM,
+    PULSES,
+    ENCODER,
+    AXES,
+    ACTUATE,
+    SENSE
+};
+
+volatile struct {
+    uint32_t request, arguments[4];
+    uint32_t result, micros, bytes_waiting; /* from the emulator */
+    uint32_t fed_at;
+} mailbox __attribute__((section(".mailbox")));
+
+/* The only place that halts, so the emulator always goes on from `resume`. */
+__attribute__((naked, noinline)) static void halt(void)
+{
+    __asm__("wfi\n.global resume\nresume: bx lr");
+}
+
+static inline uint32_t ask(uint32_t request, uintptr_t first, uintptr_t second)
+{
+    mailbox.request = request;
+    mailbox.arguments[0] = first;
+    mailbox.arguments[1] = second;
+    __asm__ volatile("" ::: "memory");
+    halt();
+    __asm__ volatile("" ::: "memory");
+    return mailbox.result;
+}
+
+/* The emulator has loaded the image and cleared the rest of RAM. */
+void start(bool after_watchdog)
+{
+    rl_setup(after_watchdog);
+    for (;;) {
+        uint32_t micros = rl_poll();
+        if (micros) {
+            ask(SLEEP, micros, 0);
+        }
+    }
+}
+
+uint32_t rl_port_micros(void)
+{
+    return mailbox.micros;
+}
+
+size_t rl_port_receive(uint8_t *bytes, size_t capacity)
+{
+    return mailbox.bytes_waiting ? ask(RECEIVE, (uintptr_t)bytes, capacity) : 0;
+}
+
+size_t rl_port_send(const uint8_t *bytes, size_t size)
+{
+    return ask(SEND, (uintptr_t)bytes, size);
+}
+
+void rl_port_watchdog_start(void)
+{
+    rl_port_watchdog_feed();
+    ask(START_WATCHDOG, 0, 0);
+}
+
+void rl_port_watchdog_feed(void)
+{
+    mailbox.fed_at = mailbox.micros;
+}
+
+bool rl_port_storage_ready(void)
+{
+    return true;
+}
+
+void rl_port_storage_read(uint32_t offset, void *bytes, size_t size)
+{
+    mailbox.arguments[2] = size;
+    ask(READ_STORAGE, offset, (uintptr_t)bytes);
+}
+
+void rl_port_storage_erase(uint32_t offset)
+{
+    ask(ERASE_STORAGE, offset, 0);
+}
+
+void rl_port_storage_write(uint32_t offset, const uint8_t *page)
+{
+    ask(WRITE_STORAGE, offset, (uintptr_t)page);
+}
+
+#if defined(RIG_MOTORCYCLE)
+
+bool rl_port_i2c(uint8_t address, const uint8_t *request, uint8_t request_size, uint8_t *reply,
+                 uint8_t reply_size)
+{
+    mailbox.arguments[2] = (uintptr_t)reply;
+    mailbox.arguments[3] = (uint32_t)request_size << 8 | reply_size;
+    return ask(I2C, address, (uintptr_t)request);
+}
+
+void rl_port_pwm(uint8_t pin, uint16_t level)
+{
+    ask(PWM, pin, level);
+}
+
+uint8_t rl_port_pulses(uint32_t *last_micros)
+{
+    return (uint8_t)ask(PULSES, (uintptr_t)last_micros, 0);
+}
+
+uint16_t rl_port_encoder(void)
+{
+    return (uint16_t)ask(ENCODER, 0, 0);
+}
+
+#elif defined(RIG_HELICOPTER)
+
+bool rl_port_axes(int32_t counts[RL_AXES])
+{
+    return ask(AXES, (uintptr_t)counts, 0);
+}
+
+void rl_port_motors(float front, float back)
+{
+    const float volts[] = {front, back};
+    ask(ACTUATE, (uintptr_t)volts, 0);
+}
+
+#else /* the twin of the functions that the owner of a custom rig writes */
+
+void start_hardware(void) {}
+
+bool read_sensors(float *readings)
+{
+    return ask(SENSE, (uintptr_t)readings, 0);
+}
+
+void write_actuators(const float *commands)
+{
+    ask(ACTUATE, (uintptr_t)commands, 0);
+}
+
+#endif

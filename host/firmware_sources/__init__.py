@@ -1,0 +1,71 @@
+"""The C that every build of the firmware shares. A build adds only its port."""
+
+from importlib.resources import files
+from typing import Protocol
+
+import jinja2
+
+from rl2mcu.codegen.c import comment
+from rl2mcu.firmware.kits import Kit, Memory
+from rl2mcu.firmware.link import link_sources
+from rl2mcu.host.firmware_sources.drivers import driver_for
+from rl2mcu.host.firmware_sources.rig_header import positions, sections, storage_bytes
+from rl2mcu.rig import Rig
+
+__all__ = ["PolicyCode", "custom_functions", "firmware_sources", "read_folder", "storage_bytes"]
+
+
+class PolicyCode(Protocol):
+    """What the firmware needs of an export, whose prefix must be `policy`."""
+
+    @property
+    def files(self) -> dict[str, str]: ...
+
+    @property
+    def blob(self) -> bytes: ...
+
+
+def firmware_sources(
+    rig: Rig, export: PolicyCode, memory: Memory, kit: Kit | None = None
+) -> dict[str, str]:
+    """Core, link, drivers, `rig.h` and policy, by name, for one flat folder."""
+    driver = driver_for(rig, kit)
+    every_driver = read_folder("drivers")
+    header = _render("rig.h.j2", sections=sections(rig, driver, memory, len(export.blob)))
+    return {
+        **read_folder("core"),
+        **link_sources(rig),
+        **{name: every_driver[name] for name in driver.files},
+        "rig.h": header,
+        **export.files,
+    }
+
+
+def custom_functions(rig: Rig) -> str:
+    """The file that the owner of a `custom` rig fills in. It is both C and C++."""
+    readings = zip(positions("IN", rig.readings), rig.readings, strict=True)
+    return _render(
+        "my_rig.c.j2",
+        readings=[(position, signal) for position, signal in readings if not signal.target],
+        outputs=list(zip(positions("OUT", rig.outputs), rig.outputs, strict=True)),
+        period_ms=rig.period * 1000,
+    )
+
+
+def read_folder(path: str) -> dict[str, str]:
+    """The text of each source file in a folder of the firmware, by name."""
+    folder = files("rl2mcu.firmware").joinpath(path)
+    return {
+        file.name: file.read_text(encoding="utf-8")
+        for file in sorted(folder.iterdir(), key=lambda file: file.name)
+        if file.name.endswith((".c", ".h", ".ld"))
+    }
+
+
+def _render(template: str, **context: object) -> str:
+    environment = jinja2.Environment(
+        trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["comment"] = comment
+    text = files(__name__).joinpath(template).read_text(encoding="utf-8")
+    return environment.from_string(text).render(context)

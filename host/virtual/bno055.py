@@ -1,0 +1,103 @@
+"""Bosch's BNO055, register by register, with the delays that a driver must respect."""
+
+import random
+import struct
+
+from rl2mcu.firmware.kits import GYRO_CALIBRATED, IMU_RESOLUTION
+from rl2mcu.host.virtual.bench import Fault
+
+CHIP_ID, PAGE, DATA, CALIBRATION_STATUS = 0x00, 0x07, 0x14, 0x35
+UNITS, MODE, POWER, TRIGGER = 0x3B, 0x3D, 0x3E, 0x3F
+CALIBRATION = slice(0x55, 0x6B)
+CONFIG, FIRST_FUSION_MODE = 0x00, 0x08
+RESET = 0x20
+GYRO_IN_RADIANS, EULER_IN_RADIANS = 0x02, 0x04
+
+BOOT_US, INTO_CONFIG_US, OUT_OF_CONFIG_US = 650_000, 19_000, 7_000
+LEARNED_CALIBRATION = bytes(range(1, 23))
+SAMPLE = struct.Struct("<6h")
+HEADING, WILD_ROLL = 1234, 900
+
+
+class Bno055:
+    stretch_us = 500
+    """How long it holds the clock low in each read."""
+
+    def __init__(self, faults: set[Fault], seed: int = 0) -> None:
+        self.roll = self.gyro_y = 0.0
+        """What it senses, in radians and radians a second."""
+        self._faults = faults
+        self._random = random.Random(seed)
+        self.reset(0)
+
+    def reset(self, micros: float) -> None:
+        self.registers = bytearray(0x80)
+        self.registers[CHIP_ID], self.registers[UNITS] = 0xA0, 0x80
+        self._pointer = 0
+        self._boots_at = self._switches_at = micros + BOOT_US
+
+    def write(self, micros: float, data: bytes) -> bool:
+        if not self._answers(micros):
+            return False
+        if data:
+            self._pointer = data[0] & 0x7F
+        for address, value in enumerate(data[1:], self._pointer):
+            self._set(micros, address & 0x7F, value)
+        return True
+
+    def read(self, micros: float, size: int) -> bytes | None:
+        if not self._answers(micros):
+            return None
+        if self.registers[PAGE]:
+            return bytes(size)
+        self._refresh(micros)
+        return bytes(self.registers[self._pointer : self._pointer + size]).ljust(size, b"\0")
+
+    def _answers(self, micros: float) -> bool:
+        return micros >= self._boots_at and Fault.SENSOR_SILENT not in self._faults
+
+    def _set(self, micros: float, address: int, value: int) -> None:
+        registers = self.registers
+        if micros < self._switches_at or (registers[PAGE] and address != PAGE):
+            return
+        if address == TRIGGER and value & RESET:
+            self.reset(micros)
+        elif address == MODE:
+            self._switch(micros, value & 0x0F)
+        elif address == PAGE or (registers[MODE] == CONFIG and address >= UNITS):
+            registers[address] = value
+
+    def _switch(self, micros: float, mode: int) -> None:
+        if mode != self.registers[MODE]:
+            self._switches_at = micros + (INTO_CONFIG_US if mode == CONFIG else OUT_OF_CONFIG_US)
+        self.registers[MODE] = mode
+
+    def _refresh(self, micros: float) -> None:
+        registers, faults = self.registers, self._faults
+        if faults and Fault.IMU_RESET in faults:
+            registers[MODE] = CONFIG
+        if registers[MODE] < FIRST_FUSION_MODE or micros < self._switches_at or registers[POWER]:
+            SAMPLE.pack_into(registers, DATA, 0, 0, 0, 0, 0, 0)
+        elif self._pointer == CALIBRATION_STATUS:
+            self._calibrate()
+        elif not (faults and Fault.SENSOR_FROZEN in faults):
+            units = registers[UNITS]
+            rate = self.gyro_y * 900 if units & GYRO_IN_RADIANS else self.gyro_y / IMU_RESOLUTION
+            roll = self.roll * 900 if units & EULER_IN_RADIANS else self.roll / IMU_RESOLUTION
+            if faults and Fault.SENSOR_WILD in faults:
+                roll += WILD_ROLL
+            noise = self._random.getrandbits(4)
+            x, z = (noise & 3) - 1, (noise >> 2) - 2
+            SAMPLE.pack_into(registers, DATA, x, _int16(rate), z, HEADING, _int16(roll), 0)
+
+    def _calibrate(self) -> None:
+        """Holding still calibrates the gyro. The rest needs someone to turn the sensor about."""
+        if Fault.IMU_UNCALIBRATED in self._faults:
+            self.registers[CALIBRATION_STATUS] = GYRO_CALIBRATED
+        else:
+            self.registers[CALIBRATION_STATUS] = 0xFF
+            self.registers[CALIBRATION] = LEARNED_CALIBRATION
+
+
+def _int16(counts: float) -> int:
+    return round(counts) if -32000 < counts < 32000 else 32000 if counts > 0 else -32000

@@ -1,0 +1,250 @@
+"""The firmware on an emulated chip, with a clock, a watchdog, storage and a bench around it."""
+
+import math
+import struct
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from rl2mcu.firmware import protocol
+from rl2mcu.firmware.kits import MEMORIES, USUAL_KITS, Kit, Memory
+from rl2mcu.firmware.protocol import Reason, State
+from rl2mcu.host.firmware_sources import PolicyCode, firmware_sources, storage_bytes
+from rl2mcu.host.link.frames import layout
+from rl2mcu.host.virtual.bench import Bench
+from rl2mcu.host.virtual.custom import CustomBench
+from rl2mcu.host.virtual.helicopter import HelicopterBench
+from rl2mcu.host.virtual.motorcycle import MotorcycleBench
+from rl2mcu.host.virtual.processor import WORD, Processor, build
+from rl2mcu.host.virtual.storage import ERASE_US, WRITE_US, Flash, PowerFailedError
+from rl2mcu.trainer.task import Task
+
+WATCHDOG_US = 125_000
+ROOMY_SAMD21 = replace(MEMORIES["samd21"], largest_upload=1 << 20)
+CLOCK_MASK = 2**32 - 1
+COUNTS = struct.Struct("<3i")
+_STATE_FIELDS = [field.name for field in protocol.STATE.fields]
+STATE_OFFSET = layout(
+    replace(protocol.STATE, fields=protocol.STATE.fields[: _STATE_FIELDS.index("state")])
+).size
+
+Handler = Callable[[int, int, int, int], int]
+
+
+class VirtualBoard:
+    """Time passes only in `step`. It counts I2C transfers and storage, but not computing.
+
+    A motorcycle's signs count as confirmed, unless a `kit` is given that says otherwise.
+    """
+
+    def __init__(
+        self,
+        export: PolicyCode,
+        task: Task,
+        parameters: Mapping[str, float] | None = None,
+        seed: int = 0,
+        *,
+        kit: Kit | None = None,
+        memory: Memory = ROOMY_SAMD21,
+        clock_start: int = 0,
+    ) -> None:
+        self.rig = task.rig
+        if kit is None and self.rig.sensors in USUAL_KITS:
+            kit = replace(USUAL_KITS[self.rig.sensors], signs_confirmed=True)
+        self.processor = Processor(build(firmware_sources(self.rig, export, memory, kit)))
+        self.bench: Bench
+        if kit:
+            self.bench = self._motorcycle = MotorcycleBench(task, kit, parameters, seed)
+        elif self.rig.sensors == "helicopter":
+            self.bench = self._helicopter = HelicopterBench(task, parameters, seed)
+        else:
+            self.bench = self._custom = CustomBench(task, parameters, seed)
+        self.storage = Flash(memory, storage_bytes(memory, len(export.blob)), seed)
+        self.micros = 0.0
+        """Since the board was made. The chip's own clock starts again at each reset."""
+        self.host_reads = True
+        """While False the link takes no byte, like a USB host that has stopped reading."""
+        self.resets = 0
+
+        self._memory = self.processor.memory
+        self._state_address = self.processor.image.symbols["rl_now"] + STATE_OFFSET
+        self._commands = struct.Struct(f"<{len(self.rig.outputs)}f")
+        self._readings = struct.Struct(f"<{len(self.rig.readings)}f")
+        self._period_us = round(self.rig.period * 1e6)
+        self._clock_start = clock_start
+        self._inbox, self._outbox = bytearray(), bytearray()
+        self._handlers: tuple[Handler, ...] = (  # in the order of the port's requests
+            *(self._sleep, self._receive, self._send, self._start_watchdog),
+            *(self._read_storage, self._erase_storage, self._write_storage),
+            *(self._i2c, self._pwm, self._pulses, self._encoder),
+            *(self._axes, self._actuate, self._sense),
+        )
+        self._boot(after_watchdog=False)
+        self._run()
+
+    @property
+    def state(self) -> State:
+        return State(self._memory[self._state_address])
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(self._memory[self._state_address + 1])
+
+    @property
+    def hindrance(self) -> Reason:
+        return Reason(self._memory[self._state_address + 2])
+
+    def write(self, data: bytes) -> None:
+        self._inbox += data
+
+    def poll(self) -> bytes:
+        """Let the firmware answer what was written, and return all that it has sent."""
+        self._run()
+        sent = bytes(self._outbox)
+        self._outbox.clear()
+        return sent
+
+    def step(self) -> bytes:
+        """As `poll`, and then on through the next tick."""
+        self._horizon += self._period_us
+        return self.poll()
+
+    def run(self, seconds: float) -> None:
+        """Let time pass with no host listening."""
+        for _ in range(round(seconds / self.rig.period)):
+            self.step()
+
+    def stall(self, seconds: float) -> None:
+        """Hold the CPU for this long, or for ever with `math.inf`."""
+        self._busy_until = self.micros + seconds * 1e6
+
+    def power_cycle(self) -> None:
+        """Only the storage remembers anything. The rig goes on moving as it was."""
+        self.bench.power_on()
+        self._boot(after_watchdog=False)
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _boot(self, after_watchdog: bool) -> None:
+        self.bench.chip_reset()
+        self.bench.running = False
+        self.processor.reset(after_watchdog)
+        self._inbox.clear()
+        self._horizon = self._busy_until = self._wakes_at = self.micros
+        self._clock_offset = self._clock_start - int(self.micros)
+        self._result = 0
+        self._watched = False
+
+    def _clock(self, micros: float) -> int:
+        return (int(micros) + self._clock_offset) & CLOCK_MASK
+
+    def _run(self) -> None:
+        """Until the firmware sleeps past the horizon, or is still busy a period later."""
+        run, handlers, inbox = self.processor.run, self._handlers, self._inbox
+        while self._wait():
+            request, a, b, c, d = run(self._result, self._clock(self.micros), len(inbox))
+            self._wakes_at = self.micros
+            try:
+                self._result = handlers[request](a, b, c, d)
+            except PowerFailedError:
+                self.resets += 1
+                self.power_cycle()
+
+    def _wait(self) -> bool:
+        """Pass the time until the CPU can go on. False if that is not before the next step."""
+        now = self.micros
+        if self._busy_until > now:
+            bites_at = math.inf
+            if self._watched:
+                bites_at = (
+                    now + WATCHDOG_US - (self._clock(now) - self.processor.fed_at & CLOCK_MASK)
+                )
+            until = min(self._busy_until, bites_at)
+            if until >= self._horizon + self._period_us:
+                self._pass(max(now, self._horizon))
+                return False
+            self._pass(until)
+            if until == bites_at:
+                self.resets += 1
+                self._boot(after_watchdog=True)
+        elif self._wakes_at > now and not self._inbox:
+            if self._wakes_at > self._horizon:
+                return False
+            self._pass(self._wakes_at)
+        return True
+
+    def _pass(self, until: float) -> None:
+        self.micros = until
+        self.bench.advance(until)
+
+    def _sleep(self, micros: int, *_: int) -> int:
+        self._wakes_at = self.micros + micros
+        self.bench.running = self._memory[self._state_address] == State.RUNNING
+        return 0
+
+    def _receive(self, pointer: int, capacity: int, *_: int) -> int:
+        data = self._inbox[:capacity]
+        del self._inbox[:capacity]
+        self._memory[pointer : pointer + len(data)] = data
+        return len(data)
+
+    def _send(self, pointer: int, size: int, *_: int) -> int:
+        if not self.host_reads:
+            return 0
+        self._outbox += self._memory[pointer : pointer + size]
+        return size
+
+    def _start_watchdog(self, *_: int) -> int:
+        self._watched = True
+        return 0
+
+    def _read_storage(self, offset: int, pointer: int, size: int, _: int) -> int:
+        self._memory[pointer : pointer + size] = self.storage.contents[offset : offset + size]
+        return 0
+
+    def _erase_storage(self, offset: int, *_: int) -> int:
+        self.storage.erase(offset)
+        self._busy_until = self.micros + ERASE_US
+        return 0
+
+    def _write_storage(self, offset: int, pointer: int, *_: int) -> int:
+        self.storage.write(offset, self._memory[pointer : pointer + self.storage.page])
+        self._busy_until = self.micros + WRITE_US
+        return 0
+
+    def _i2c(self, address: int, request: int, reply: int, sizes: int) -> int:
+        bench = self._motorcycle
+        request_size, reply_size = divmod(sizes, 256)
+        done = bench.i2c_write(address, self._memory[request : request + request_size])
+        self._busy_until = self.micros + bench.i2c_micros(address, done and request_size, False)
+        if not (done and reply_size):
+            return done
+        self._busy_until += bench.i2c_micros(address, reply_size, True)
+        if data := bench.i2c_read(address, reply_size):
+            self._memory[reply : reply + reply_size] = data
+        return data is not None
+
+    def _pwm(self, pin: int, level: int, *_: int) -> int:
+        self._motorcycle.pwm(pin, level / 0xFFFF)
+        return 0
+
+    def _pulses(self, pointer: int, *_: int) -> int:
+        WORD.pack_into(self._memory, pointer, self._clock(self._motorcycle.last_pulse_us))
+        return self._motorcycle.pulses & 0xFF
+
+    def _encoder(self, *_: int) -> int:
+        return self._motorcycle.encoder & 0xFFFF
+
+    def _axes(self, pointer: int, *_: int) -> int:
+        if counts := self._helicopter.counts():
+            COUNTS.pack_into(self._memory, pointer, *counts)
+        return counts is not None
+
+    def _actuate(self, pointer: int, *_: int) -> int:
+        self.bench.commands = list(self._commands.unpack_from(self._memory, pointer))
+        return 0
+
+    def _sense(self, pointer: int, *_: int) -> int:
+        if readings := self._custom.readings():
+            self._readings.pack_into(self._memory, pointer, *readings)
+        return readings is not None

@@ -1,0 +1,85 @@
+"""The coprocessor and the charger of Arduino's motor carriers, as their I2C bus sees them."""
+
+import struct
+
+from rl2mcu.firmware.kits import Carrier
+from rl2mcu.host.virtual.bench import Fault
+
+GET_VERSION, RESET, GET_COUNT, SET_COUNT, GET_RAW_BATTERY, PING = 0x01, 0x02, 0x07, 0x08, 0x0D, 0x18
+PING_TIMEOUT_US = 10_000_000
+BATTERY_EVERY_US = 1_000_000
+REPLY = struct.Struct("<BI")
+
+
+class Coprocessor:
+    address = 0x66
+    stretch_us = 50
+    """Assumed: its interrupt handler prepares the reply while the clock is held."""
+
+    def __init__(self, carrier: Carrier, faults: set[Fault]) -> None:
+        self.count = 0
+        """Of encoder 1, since the bench was built."""
+        self.volts = carrier.full_volts
+        self._carrier, self._faults = carrier, faults
+        self.reset(0)
+
+    def reset(self, micros: float) -> None:
+        self.pinged_at: float | None = None
+        self._zero = self.count
+        self._command = self._target = self._raw_battery = 0
+        self._battery_due = micros
+
+    def write(self, micros: float, data: bytes) -> bool:
+        if Fault.CARRIER_SILENT in self._faults:
+            return False
+        if self.pinged_at is not None and micros - self.pinged_at > PING_TIMEOUT_US:
+            self.reset(micros)
+        self._command, self._target = data[:2].ljust(2, b"\0")
+        if self._command == PING:
+            self.pinged_at = micros
+        elif self._command == RESET:
+            self.reset(micros)
+        elif self._command == SET_COUNT and self._target == 0:
+            self._zero = self.count - int.from_bytes(data[2:6], "little", signed=True)
+        return True
+
+    def read(self, micros: float, size: int) -> bytes | None:
+        if Fault.CARRIER_SILENT in self._faults:
+            return None
+        reply = b"\0"  # the interrupt status
+        if self._command == GET_COUNT:
+            reply = REPLY.pack(0, 0 if self._target else (self.count - self._zero) % 2**32)
+        elif self._command == GET_RAW_BATTERY:
+            reply = REPLY.pack(0, self._battery(micros))
+        elif self._command == GET_VERSION:
+            reply += b"0.20"
+        return reply[:size].ljust(size, b"\xff")
+
+    def _battery(self, micros: float) -> int:
+        if micros >= self._battery_due:
+            self._battery_due = micros + BATTERY_EVERY_US
+            low = Fault.BATTERY_LOW in self._faults
+            volts = 0.95 * self._carrier.empty_volts if low else self.volts
+            self._raw_battery = round(volts * self._carrier.counts_per_volt)
+        return self._raw_battery
+
+
+class Charger:
+    address = 0x6B
+    stretch_us = 0
+
+    def __init__(self) -> None:
+        self.reset(0)
+
+    def reset(self, micros: float) -> None:
+        self.registers: dict[int, int] = {}
+        self._pointer = 0
+
+    def write(self, micros: float, data: bytes) -> bool:
+        if data:
+            self._pointer = data[0]
+            self.registers.update(enumerate(data[1:], self._pointer))
+        return True
+
+    def read(self, micros: float, size: int) -> bytes | None:
+        return bytes(self.registers.get(self._pointer + offset, 0) for offset in range(size))

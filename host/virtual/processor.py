@@ -1,0 +1,79 @@
+"""A Cortex-M0+ that runs the virtual port from one request for hardware to the next."""
+
+import ctypes
+import mmap
+import struct
+from collections.abc import Mapping
+
+import unicorn
+from unicorn import arm_const
+
+from rl2mcu.codegen.zig import WARNINGS_AS_ERRORS, compile_c
+from rl2mcu.host.firmware_sources import read_folder
+from rl2mcu.host.image import Image, read_image
+
+FLAGS = (
+    *("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus"),
+    *("-std=gnu99", "-Os", "-fno-strict-aliasing", "-ffunction-sections", "-fdata-sections"),
+    *("-g", "-T", "virtual.ld", "-Wl,--gc-sections,--entry=start", *WARNINGS_AS_ERRORS),
+)
+FLASH, RAM, END = 0x001000, 0x800000, 0x1000000
+"""As in virtual.ld. The stack grows down from the end."""
+STACK_BYTES = 0x10000
+THUMB = 1
+
+REQUEST, ANSWER, WORD = struct.Struct("<5I"), struct.Struct("<3I"), struct.Struct("<I")
+
+
+def build(sources: Mapping[str, str]) -> Image:
+    files = {**sources, **read_folder("ports/virtual")}
+    return read_image(compile_c(files, FLAGS, "virtual.elf"))
+
+
+class Processor:
+    """Its memory is shared with Python, which costs far less than asking Unicorn for it."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self.memory = mmap.mmap(-1, END)
+        """Indexed by address."""
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        self.engine = engine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
+        engine.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M0)
+        engine.ctl_set_tcg_buffer_size(1 << 24)  # the default reserves a gigabyte
+        executable = unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC
+        writable = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE
+        engine.mem_map_ptr(FLASH, RAM - FLASH, executable, base + FLASH)
+        engine.mem_map_ptr(RAM, END - RAM, writable, base + RAM)
+        # With no address to stop at, Unicorn keeps its translations from one start to the next.
+        engine.ctl_exits_enabled(True)
+        self._mailbox = image.symbols["mailbox"]
+        self._answer = self._mailbox + REQUEST.size
+        self._resume = image.symbols["resume"] | THUMB
+        self._next = 0
+        self._load(FLASH, RAM)
+
+    def reset(self, after_watchdog: bool) -> None:
+        used = self.image.ram_bytes + 64  # sections are aligned
+        self.memory[RAM : RAM + used] = bytes(used)
+        self._load(RAM, END)
+        self.engine.reg_write(arm_const.UC_ARM_REG_SP, END)
+        self.engine.reg_write(arm_const.UC_ARM_REG_R0, after_watchdog)
+        self._next = self.image.symbols["start"] | THUMB
+
+    def run(self, result: int, micros: int, bytes_waiting: int) -> tuple[int, ...]:
+        """Answer the last request, and return the next with its four arguments."""
+        ANSWER.pack_into(self.memory, self._answer, result, micros, bytes_waiting)
+        self.engine.emu_start(self._next, 0)
+        self._next = self._resume
+        return REQUEST.unpack_from(self.memory, self._mailbox)
+
+    @property
+    def fed_at(self) -> int:
+        """The chip's clock when it last fed its watchdog."""
+        return int(WORD.unpack_from(self.memory, self._answer + ANSWER.size)[0])
+
+    def _load(self, first: int, end: int) -> None:
+        for address, data in self.image.flash.items():
+            if first <= address < end:
+                self.memory[address : address + len(data)] = data
