@@ -1,10 +1,4 @@
-"""The loop that every learner runs in, and the folder that it fills.
-
-policy.onnx      the policy so far
-metrics.csv      how learning went
-checkpoint.npz   what `--resume` needs
-start.onnx       the policy that learning began with, if any
-"""
+"""The loop that every learner runs in, and the folder that it fills."""
 
 import csv
 import io
@@ -61,6 +55,7 @@ class Run:
         self.folder = folder
         self.policy_path = folder / "policy.onnx"
         self.metrics_path = folder / "metrics.csv"
+        self.report_path = folder / "report.html"
         self.start_path = folder / "start.onnx"
         self._checkpoint_path = folder / "checkpoint.npz"
         self.recipe: dict[str, Any] = {}

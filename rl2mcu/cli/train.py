@@ -30,6 +30,7 @@ def train(
     print_rows(
         [
             ("Policy", trained.policy),
+            ("Report", trained.report),
             ("Training", f"{trained.steps:,} steps in {trained.seconds:.1f} s"),
             ("Reward", f"{trained.reward:.3g} a step"),
         ]

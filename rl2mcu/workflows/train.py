@@ -21,6 +21,7 @@ LEARNERS = {
 class Trained:
     policy: Path
     metrics: Path
+    report: Path | None
     steps: int
     seconds: float
     """Spent learning, without imports and compilation."""
@@ -39,6 +40,7 @@ def train(
     steps: int | None = None,
     start: str | Path | None = None,
     resume: bool = False,
+    report: bool = True,
 ) -> Trained:
     """Options left out are the resumed run's, else PPO, seed 0 and the task's own step count."""
     loaded = load_task(task)
@@ -76,5 +78,16 @@ def train(
         if run.policy_path.exists():
             say(f"Stopped. {run.policy_path} is the policy so far; add --resume to go on.")
         raise
-    reward = run.metrics[-1]["reward"]
-    return Trained(run.policy_path, run.metrics_path, learner.steps, run.seconds, 0.0, reward)
+    if report:
+        from rl2mcu.trainer.report.training import write_training_report
+
+        write_training_report(run.report_path, loaded, learner.policy(), run.metrics)
+    return Trained(
+        policy=run.policy_path,
+        metrics=run.metrics_path,
+        report=run.report_path if report else None,
+        steps=learner.steps,
+        seconds=run.seconds,
+        rig_seconds=0.0,
+        reward=run.metrics[-1]["reward"],
+    )
