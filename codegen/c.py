@@ -14,7 +14,7 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Code:
-    """One operation in C. Its text depends on shape alone: all that training sets is in `fields`."""
+    """One operation in C. Its text depends on shape alone: what training sets is in `fields`."""
 
     statements: str
     fields: Mapping[str, Array] = field(default_factory=dict)
@@ -30,7 +30,7 @@ def c_type(dtype: np.dtype[Any]) -> str:
 def literal(value: float | np.number[Any]) -> str:
     """A constant that C reads back as exactly this integer or float32."""
     if isinstance(value, float | np.floating):
-        return f"{str(np.float32(value))}f"
+        return f"{np.float32(value)!s}f"
     if value == -(2**31):
         return "INT32_MIN"
     return f"{value}u" if value >= 2**31 else str(value)

@@ -1,0 +1,55 @@
+"""Generated C, compiled for this computer and driven like any other controller."""
+
+import ctypes
+import sys
+from collections.abc import Mapping
+
+import numpy as np
+
+from rl2mcu.codegen.c import Array
+from rl2mcu.codegen.fixed.step import Ints
+from rl2mcu.codegen.ranges import Ports
+from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.zig import WARNINGS_AS_ERRORS, compile_c
+from rl2mcu.rig import Floats
+
+_FLAGS = ("-shared", "-s", "-O2", "-mcpu=baseline", "-ffp-contract=off", *WARNINGS_AS_ERRORS)
+_SUFFIX = {"win32": "dll", "darwin": "dylib"}.get(sys.platform, "so")
+
+
+class CompiledController:
+    def __init__(self, files: Mapping[str, str], name: str, ports: Ports) -> None:
+        sources = {**files, "host-entry.c": fill("host.c.j2", name=name)}
+        self._library = ctypes.CDLL(str(compile_c(sources, _FLAGS, f"policy.{_SUFFIX}")))
+        self._inputs, self._outputs = len(ports.inputs), len(ports.outputs)
+        self.reset()
+
+    def reset(self, count: int = 1) -> None:
+        self._states = np.empty((count, self._library.host_state_size()), np.uint8)
+        self._library.host_reset(self._states.ctypes, count)
+
+    def step(self, readings: Floats) -> Floats:
+        """`policy_step` on each row."""
+        count, inputs = len(self._states), self._rows(readings, self._inputs, np.float32)
+        outputs = np.empty((count, self._outputs), np.float32)
+        self._library.host_step(self._states.ctypes, inputs.ctypes, outputs.ctypes, count)
+        return outputs
+
+    def step_fixed(self, readings: Ints, applied: Ints | None = None) -> Ints:
+        """`policy_decide` on each row, then `policy_observe` of `applied` or of what it decided."""
+        count, inputs = len(self._states), self._rows(readings, self._inputs, np.int32)
+        told = None if applied is None else self._rows(applied, self._outputs, np.int32).ctypes
+        outputs = np.empty((count, self._outputs), np.int32)
+        states = self._states.ctypes
+        self._library.host_step_fixed(states, inputs.ctypes, told, outputs.ctypes, count)
+        return outputs.astype(np.int64)
+
+    def holds(self, blob: bytes) -> bool:
+        """Whether `policy_weights` is exactly these bytes, and passes its self-test."""
+        return bool(self._library.host_blob_is_sound(blob, len(blob)))
+
+    def _rows(self, values: Array, width: int, dtype: type) -> Array:
+        rows: Array = np.ascontiguousarray(values, dtype)
+        if rows.shape != (len(self._states), width):
+            raise ValueError(f"expected {len(self._states)} rows of {width}, not {rows.shape}")
+        return rows

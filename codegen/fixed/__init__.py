@@ -1,0 +1,1 @@
+"""A graph as integer arithmetic: C, and the Python reference that it equals bit for bit."""

@@ -1,0 +1,23 @@
+/* in * gain / length of (in, floor). The rule is: floor, gain, then each input's right shift. */
+static void normalise(const int32_t *rule, const int32_t *in, int32_t *out, int count)
+{
+    uint64_t squares = (uint64_t)product(READ(rule[0]), READ(rule[0]), 0), root = 0;
+    int up = 0;
+    for (int i = 0; i < count; i++) {
+        out[i] = in[i] >> READ(rule[2 + i]);
+        squares += (uint64_t)product(out[i], out[i], 0);
+    }
+    for (; squares < (uint64_t)1 << 60; squares <<= 2)
+        up++;
+    for (uint64_t bit = (uint64_t)1 << 60; bit; bit >>= 2) {
+        const uint64_t trial = root + bit;
+        root >>= 1;
+        if (squares >= trial) {
+            squares -= trial;
+            root += bit;
+        }
+    }
+    const int32_t factor = (int32_t)(((uint64_t)READ(rule[1]) << 31) / root);
+    for (int i = 0; i < count; i++)
+        out[i] = times(lifted(out[i], up), factor);
+}

@@ -1,0 +1,67 @@
+"""Dense layers: 16-bit on the tuned kernels, or 32-bit where those are not precise enough."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl2mcu.codegen.c import Code
+from rl2mcu.codegen.fixed.step import (
+    INT32_MAX,
+    Format,
+    Ints,
+    Step,
+    bits_to_fit,
+    ints,
+)
+from rl2mcu.codegen.graph import Array
+from rl2mcu.codegen.kernels.chain import Chain, lower_chain
+from rl2mcu.policy import Layer
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Kernel(Step):
+    chain: Chain
+
+    def code(self, name: str, sources: Sequence[str], target: str) -> Code:
+        return self.chain.code(name, sources[0], target)
+
+
+def narrow_layers(
+    source: Step, low: Array, high: Array, layers: Sequence[Layer], samples: Array, cpu: str
+) -> Step:
+    """Layers that run as one, on inputs which they clip to `low` and `high` themselves."""
+    chain = lower_chain(layers, source.format.bits, low, high, samples, cpu)
+    bits = ints(chain.output_bits)
+    bounds = (ints(np.ldexp(bound, bits)) for bound in (chain.output_low, chain.output_high))
+    return _Kernel("layers", (source,), Format(bits, *bounds), chain.run, chain=chain)
+
+
+def wide_layer(source: Step, weight: Array, bias: Array) -> Step:
+    """32-bit weights and inputs, summed exactly in 64 bits, of which the top 32 are kept."""
+    was = source.format
+    per_count = np.ldexp(weight * (was.magnitude > 0), -was.bits)
+    bits = np.minimum(
+        bits_to_fit(np.abs(per_count) @ was.magnitude + np.abs(bias)),
+        bits_to_fit(np.abs(per_count).max(axis=1) * 2.0**32, 31),
+    )
+    weights = ints(np.ldexp(per_count, bits[:, None] + 32).clip(-INT32_MAX, INT32_MAX))
+    biases = ints(np.ldexp(bias, bits))
+
+    def run(x: Ints) -> Ints:
+        return ((_exact_product(x, weights.T) + 2**31) >> 32) + biases
+
+    centre = np.ldexp(weights @ ((was.low + was.high) / 2), -32) + biases
+    radius = np.ldexp(np.abs(weights) @ ((was.high - was.low) / 2), -32) + 2
+    format = Format(bits, ints(centre - radius), ints(centre + radius))
+    fields = {"rows": np.column_stack([biases, weights])}
+    return Step("wide_layer", (source,), format, run, fields, weights.shape[::-1], "layer")
+
+
+def _exact_product(left: Ints, right: Ints) -> Ints:
+    """left @ right. Halves of 16 bits are exact in float64, where BLAS is many times faster."""
+    (a, b), (c, d) = (
+        ((side >> 16).astype(np.float64), (side & 0xFFFF).astype(np.float64))
+        for side in (left, right)
+    )
+    return (ints(a @ c) << 32) + (ints(a @ d + b @ c) << 16) + ints(b @ d)

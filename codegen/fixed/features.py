@@ -1,0 +1,247 @@
+"""A policy's filters, rotation and clips as straight-line C, one term for each non-zero.
+
+They come from the task and not from training, so they are part of the shape, not of the blob.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl2mcu.codegen.c import literal
+from rl2mcu.codegen.fixed.step import INT32_MAX, Format, Ints, bits_to_fit, ints, times
+from rl2mcu.codegen.graph import Array
+from rl2mcu.policy import Features
+from rl2mcu.rig import Floats, Rig, Signal
+
+# Two bits short of an int32, so that no factor of `times` reaches one half.
+_WIDTH = 29
+_SETTLING_TICKS = 20_000
+
+
+@dataclass(frozen=True)
+class Number:
+    """A C variable that holds value·2**bits, within its bounds."""
+
+    name: str
+    bits: int
+    low: int
+    high: int
+
+    @property
+    def reach(self) -> float:
+        return math.ldexp(max(-self.low, self.high), -self.bits)
+
+    @property
+    def spare_bits(self) -> int:
+        return min(31 - max(-self.low, self.high).bit_length(), 30)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A variable, shifted left (or right, if negative), and perhaps then put through `times`."""
+
+    name: str
+    shift: int = 0
+    factor: "int | Term | None" = None
+    negated: bool = False
+
+    def run(self, values: dict[str, Ints]) -> Ints:
+        x = values[self.name]
+        x = x << self.shift if self.shift > 0 else x >> -self.shift
+        if self.factor is not None:
+            x = times(x, self.factor.run(values) if isinstance(self.factor, Term) else self.factor)
+        return -x if self.negated else x
+
+    def __str__(self) -> str:
+        text = self.name
+        if self.shift:
+            text = f"{text} * {2**self.shift}" if self.shift > 0 else f"({text} >> {-self.shift})"
+        return text if self.factor is None else f"times({text}, {self.factor})"
+
+
+@dataclass(frozen=True)
+class Line:
+    """target = the sum of the terms, clamped to the target's bounds if it can pass them."""
+
+    target: Number
+    terms: tuple[Term, ...]
+    clamped: bool
+    note: str = ""
+
+    def run(self, values: dict[str, Ints]) -> Ints:
+        total = np.zeros_like(values["in[0]"]) + sum(term.run(values) for term in self.terms)
+        return np.clip(total, self.target.low, self.target.high) if self.clamped else total
+
+    def __str__(self) -> str:
+        signed = "".join(f" {'-' if term.negated else '+'} {term}" for term in self.terms)
+        total = signed.removeprefix(" + ").strip() or "0"
+        if self.clamped:
+            total = f"clamp({total}, {literal(self.target.low)}, {literal(self.target.high)})"
+        return f"{self.target.name} = {total};"
+
+
+@dataclass(frozen=True)
+class FixedFeatures:
+    read: tuple[Line, ...]
+    """x from in"""
+    start: tuple[Line, ...]
+    """filter from x, on the first tick"""
+    look: tuple[Line, ...]
+    """feature from filter and x, by way of world where it is rotated"""
+    advance: tuple[Line, ...]
+    """next from filter, x and applied, by way of u"""
+    format: Format
+
+    @property
+    def states(self) -> int:
+        return len(self.start)
+
+    @property
+    def rotated(self) -> int:
+        return len(self.look) - len(self.format.bits)
+
+    def features(self, inputs: Ints, filters: Ints | None) -> Ints:
+        """`filters` is None on the first tick."""
+        values = _run(self.look, self._begin(inputs, filters))
+        return _gather("feature", len(self.format.bits), values)
+
+    def next_filters(self, inputs: Ints, filters: Ints | None, applied: Ints) -> Ints:
+        values = _run(self.advance, self._begin(inputs, filters) | _spread("applied", applied))
+        return _gather("next", self.states, values)
+
+    def _begin(self, inputs: Ints, filters: Ints | None) -> dict[str, Ints]:
+        values = _run(self.read, _spread("in", inputs))
+        return _run(self.start, values) if filters is None else values | _spread("filter", filters)
+
+
+def lower_features(features: Features, rig: Rig) -> FixedFeatures:
+    read = [_take(f"x[{i}]", f"in[{i}]", s, s.low, s.high) for i, s in enumerate(rig.inputs)]
+    fed_back = [
+        _take(f"u[{i}]", f"applied[{i}]", s, min(s.low, s.safe), max(s.high, s.safe))
+        for i, s in enumerate(rig.outputs)
+    ]
+    x, u = _targets(read), _targets(fed_back)
+    filters = _filters(features, x, u)
+    start = [
+        Line(number, _terms(row, x, number.bits), clamped=True)
+        for number, row in zip(filters, features.start, strict=True)
+    ]
+    advance = [
+        line for line, used in zip(fed_back, features.feedback.any(axis=0), strict=True) if used
+    ]
+    for i, row in enumerate(np.hstack([features.a, features.b, features.feedback])):
+        was = filters[i]
+        limits = features.state_low[i], features.state_high[i]
+        target = _clipped(Number(f"next[{i}]", was.bits, was.low, was.high), *limits)
+        advance.append(Line(target, _terms(row, [*filters, *x, *u], was.bits), clamped=True))
+    look = _look(features, filters, x)
+    results = {line.target.name: line.target for line in look}
+    numbers = [results[f"feature[{i}]"] for i in range(len(features.names))]
+    format = Format(*ints([(number.bits, number.low, number.high) for number in numbers]).T)
+    return FixedFeatures(tuple(read), tuple(start), tuple(look), tuple(advance), format)
+
+
+def _take(name: str, source: str, signal: Signal, low: float, high: float) -> Line:
+    anything = Number(name, signal.fraction_bits, -INT32_MAX, INT32_MAX)
+    return Line(_clipped(anything, low, high), (Term(source),), clamped=True, note=signal.name)
+
+
+def _filters(features: Features, x: Sequence[Number], u: Sequence[Number]) -> list[Number]:
+    """Formats for the state. A stable filter gets the range that it can reach, if that is less."""
+    decay, start = np.abs(features.a.astype(np.float64)), np.abs(features.start) @ _reaches(x)
+    drive = np.abs(features.b) @ _reaches(x) + np.abs(features.feedback) @ _reaches(u)
+    limits = np.array([features.state_low, features.state_high], np.float64)
+    reach = np.maximum(start, np.abs(limits).max(axis=0))
+    least = np.maximum(start, np.abs(np.clip(0, *limits)))
+    for _ in range(_SETTLING_TICKS):
+        before, reach = reach, np.maximum(least, np.minimum(reach, decay @ reach + drive))
+        if (reach >= before * (1 - 1e-4)).all():
+            break
+    bits = bits_to_fit(np.maximum(reach, decay @ reach + drive) * 1.001, _WIDTH).tolist()
+    most = ints(np.ceil(np.ldexp(reach, bits))).tolist()
+    return [Number(f"filter[{i}]", bits[i], -most[i], most[i]) for i in range(features.states)]
+
+
+def _look(features: Features, filters: Sequence[Number], x: Sequence[Number]) -> list[Line]:
+    numbers, rows = [*filters, *x], np.hstack([features.c, features.d])
+
+    def mixed(name: str, row: Floats) -> Line:
+        reach = float(np.abs(row) @ _reaches(numbers))
+        bits = int(bits_to_fit(reach, _WIDTH))
+        return _sum(name, bits, reach, _terms(row, numbers, bits))
+
+    sums, lines = {i: mixed(f"feature[{i}]", row) for i, row in enumerate(rows)}, []
+    for first in features.rotated:
+        world = [mixed(f"world[{len(lines) + i}]", rows[first + i]) for i in range(3)]
+        lines += world
+        for axis in range(3):
+            column = x[features.rotation + axis : features.rotation + 9 : 3]
+            sums[first + axis] = _dot(f"feature[{first + axis}]", _targets(world), column)
+    for i, line in sums.items():
+        target = _clipped(line.target, features.low[i], features.high[i])
+        # A feature that is one input, with that input's range, has been clipped already.
+        slack = len(line.terms) + 2
+        bites = target.low > line.target.low + slack or target.high < line.target.high - slack
+        lines.append(Line(target if bites else line.target, line.terms, bites, features.names[i]))
+    return lines
+
+
+def _dot(name: str, left: Sequence[Number], right: Sequence[Number]) -> Line:
+    pairs = list(zip(left, right, strict=True))
+    reach = sum(a.reach * b.reach for a, b in pairs)
+    finest = (a.bits + a.spare_bits + b.bits + b.spare_bits - 32 for a, b in pairs)
+    bits = min(int(bits_to_fit(reach, _WIDTH)), *finest)
+    terms = []
+    for a, b in pairs:
+        shift = max(bits + 32 - a.bits - b.bits - b.spare_bits, -31)
+        terms.append(Term(a.name, shift, Term(b.name, b.spare_bits)))
+    return _sum(name, bits, reach, tuple(terms))
+
+
+def _sum(name: str, bits: int, reach: float, terms: tuple[Term, ...]) -> Line:
+    most = math.ceil(math.ldexp(reach, bits)) + len(terms)
+    return Line(Number(name, bits, -most, most), terms, clamped=False)
+
+
+def _terms(row: Floats, numbers: Sequence[Number], bits: int) -> tuple[Term, ...]:
+    terms = []
+    for i in np.flatnonzero(row):
+        number, negated = numbers[i], bool(row[i] < 0)
+        gain = math.ldexp(abs(float(row[i])), bits - number.bits)
+        mantissa, exponent = math.frexp(gain)
+        if mantissa == 0.5:
+            terms.append(Term(number.name, min(max(exponent - 1, -31), 30), None, negated))
+        else:
+            factor = min(round(math.ldexp(gain, 32 - number.spare_bits)), INT32_MAX)
+            terms.append(Term(number.name, number.spare_bits, factor, negated))
+    return tuple(terms)
+
+
+def _clipped(number: Number, low: float, high: float) -> Number:
+    ends = (math.ldexp(float(end), number.bits) for end in (low, high))
+    least, most = (round(min(max(end, number.low), number.high)) for end in ends)
+    return Number(number.name, number.bits, least, most)
+
+
+def _reaches(numbers: Sequence[Number]) -> Array:
+    return np.array([number.reach for number in numbers])
+
+
+def _targets(lines: Iterable[Line]) -> list[Number]:
+    return [line.target for line in lines]
+
+
+def _run(lines: Iterable[Line], values: dict[str, Ints]) -> dict[str, Ints]:
+    for line in lines:
+        values[line.target.name] = line.run(values)
+    return values
+
+
+def _spread(name: str, rows: Ints) -> dict[str, Ints]:
+    return {f"{name}[{i}]": column for i, column in enumerate(rows.T)}
+
+
+def _gather(name: str, count: int, values: dict[str, Ints]) -> Ints:
+    return np.column_stack([values[f"{name}[{i}]"] for i in range(count)])

@@ -1,0 +1,223 @@
+"""From a graph to integer steps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import cast
+
+import numpy as np
+
+from rl2mcu.codegen import graph
+from rl2mcu.codegen.actor import Actor
+from rl2mcu.codegen.fixed import elementwise, table
+from rl2mcu.codegen.fixed.curve import curve
+from rl2mcu.codegen.fixed.dense import narrow_layers, wide_layer
+from rl2mcu.codegen.fixed.features import lower_features
+from rl2mcu.codegen.fixed.program import Program
+from rl2mcu.codegen.fixed.step import Format, Step, bits_to_fit, given, ints
+from rl2mcu.codegen.functions import FUNCTIONS
+from rl2mcu.codegen.graph import Array, Op
+from rl2mcu.codegen.ranges import Ports, reach
+from rl2mcu.errors import InputError
+from rl2mcu.policy import Activation, Layer
+from rl2mcu.rig import Floats, Signal
+
+PIECES, WIDE_PIECES = 16, 64
+_STRAIGHT_PIECES = {"abs": 2, "leaky_relu": 2, "sign": 4}
+_SINGULAR_AT_ZERO = ("log", "sqrt", "reciprocal", "power")
+_EXP_VANISHES = -22.0
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The choices that, with the graph's shape, decide the code."""
+
+    cpu: str
+    wide: frozenset[int] = frozenset()
+    """The operations, by their place in the graph, that get 32-bit weights or a finer table."""
+    encoding: str = "action"
+    """Of a Q-table."""
+
+
+def widening_costs(actor: Actor) -> dict[int, int]:
+    """The operations that have a wide form, and roughly how many multiply-adds each then does."""
+    costs = {}
+    for place, op in enumerate(actor.graph.ops):
+        if isinstance(op, graph.Dense):
+            costs[place] = op.weight.size
+        elif isinstance(op, graph.Activation) and op.function not in ("relu", *_STRAIGHT_PIECES):
+            costs[place] = op.width
+    return costs
+
+
+def describe(actor: Actor, arithmetic: Arithmetic) -> str:
+    ops = actor.graph.ops
+    if table.has_table(actor):
+        kept = (
+            "best actions" if arithmetic.encoding == "action" else f"{arithmetic.encoding} values"
+        )
+        return f"a table of {kept}"
+    layers = [place for place, op in enumerate(ops) if isinstance(op, graph.Dense)]
+    wide = [str(number) for number, place in enumerate(layers, 1) if place in arithmetic.wide]
+    if len(wide) in (0, len(layers)):
+        return f"fixed point, {32 if wide else 16}-bit"
+    return f"fixed point, 16-bit with layer {' and '.join(wide)} of {len(layers)} in 32-bit"
+
+
+def lower(actor: Actor, ports: Ports, seen: Mapping[Op, Array], arithmetic: Arithmetic) -> Program:
+    """`seen` holds each vector's values in a trial."""
+    return _Lowering(actor, ports, seen, arithmetic).program()
+
+
+class _Lowering:
+    def __init__(
+        self, actor: Actor, ports: Ports, seen: Mapping[Op, Array], arithmetic: Arithmetic
+    ) -> None:
+        self.graph, self.seen, self.arithmetic = actor.graph, seen, arithmetic
+        self.reach = {op: reach(values, actor.inputs) for op, values in seen.items()}
+        self.wide = {self.graph.ops[place] for place in arithmetic.wide}
+        self.outputs = _format_of(ports.outputs)
+        policy = actor.policy
+        self.features = lower_features(policy.features, policy.rig) if policy else None
+        self.input = given(self.features.format if self.features else _format_of(ports.inputs))
+        first = self.input if policy else elementwise.limit(self.input, -np.inf, np.inf, label="x")
+        self.steps: dict[Op, Step] = {self.graph.input: first}
+        self.cell: Step | None = None
+        self.action: Step | None = None
+
+    def program(self) -> Program:
+        state, next_state = self.graph.state, self.graph.next_state
+        memory = next_memory = None
+        if state and next_state:
+            most = self._reach_of_each(next_state)
+            memory = self.steps[state] = given(Format.within(-most, most, bits_to_fit(most)))
+        for op in self.graph.ops:
+            if isinstance(op, graph.Dense) and op not in self.wide and op not in self.steps:
+                self._chain(op)
+            elif op not in self.steps:
+                self.steps[op] = self._step(op)
+        if memory and next_state:
+            next_memory = _into(self.steps[next_state], memory.format, "memory")
+        output = self._output()
+        return Program(
+            self.features, self.input, output, memory, next_memory, self.cell, self.action
+        )
+
+    def _output(self) -> Step:
+        """A final clip, and the change to the interface's format, cost one step or none."""
+        op, allowed = self.graph.output, self.outputs
+        low, high = allowed.real(allowed.low), allowed.real(allowed.high)
+        if isinstance(op, graph.Clip):
+            op, low, high = op.source, np.maximum(low, op.low), np.minimum(high, op.high)
+        allowed = Format.within(low, high, allowed.bits)
+        if isinstance(op, graph.Choose):
+            rows = op.rows.clip(allowed.real(allowed.low), allowed.real(allowed.high))
+            return elementwise.row(self.steps[op].sources[0], rows, allowed.bits)
+        return _into(self.steps[op], allowed, "output")
+
+    def _step(self, op: Op) -> Step:
+        sources = [self.steps[source] for source in op.sources]
+        match op:
+            case graph.Dense():
+                return wide_layer(sources[0], op.weight, op.bias)
+            case graph.Scale():
+                return elementwise.scale(sources[0], op.gain, op.offset)
+            case graph.Activation():
+                return self._activation(op, sources[0])
+            case graph.Clip():
+                return elementwise.limit(sources[0], op.low, op.high, label="clipped")
+            case graph.Pick():
+                whole = reduce(elementwise.join, sources)
+                is_all = np.array_equal(op.indices, np.arange(whole.width))
+                return whole if is_all else elementwise.pick(whole, ints(op.indices))
+            case graph.Sum():
+                return elementwise.add(*sources)
+            case graph.Product():
+                return elementwise.multiply(*sources)
+            case graph.Normalise():
+                return elementwise.normalise(sources[0], op.epsilon)
+            case graph.Softmax():
+                return _softmax(sources[0])
+        return self._choice(op, sources[0])
+
+    def _choice(self, op: Op, source: Step) -> Step:
+        if isinstance(op, graph.Lookup):
+            self.cell = table.cell(source, op.edges)
+            self.action = table.best_action(self.cell, op.values, self.arithmetic.encoding)
+            return self.action
+        if isinstance(op, graph.Choose):
+            index = source if source is self.action else elementwise.best(source)
+            return elementwise.row(index, op.rows)
+        raise InputError(f"{type(op).__name__} has no fixed-point form: use --float")
+
+    def _activation(self, op: graph.Activation, source: Step) -> Step:
+        if op.function == "relu":
+            return elementwise.limit(source, 0.0, self.reach[op], label="relu")
+        reach, seen = self.reach[op.source], self.seen[op.source]
+        low, high = -reach, reach
+        if op.function in _SINGULAR_AT_ZERO and seen.min() >= 0:
+            low = seen.min() * seen.max() / reach
+        if op.function == "exp":
+            high = np.log(self.reach[op])
+
+        def function(x: Array) -> Array:
+            with np.errstate(all="ignore"):
+                y = FUNCTIONS[op.function].numpy(x, op.alpha)
+            most = 16 * self.reach[op]  # so far out, only a pole gets there
+            return np.clip(np.nan_to_num(y), -most, most)
+
+        pieces = _STRAIGHT_PIECES.get(op.function, WIDE_PIECES if op in self.wide else PIECES)
+        return curve(source, function, (low, high), pieces, op.function)
+
+    def _chain(self, first: graph.Dense) -> None:
+        """As many layers from `first` on as the kernels can run in one go."""
+        layers, covered = [], list[Op]()
+        layer: Op | None = first
+        while isinstance(layer, graph.Dense):
+            covered.append(layer)
+            after, name = self._only_narrow_user(layer), "linear"
+            if isinstance(after, graph.Activation):
+                function, after_that = after.function, self._only_narrow_user(after)
+                inside = isinstance(after_that, graph.Dense)
+                if function == "tanh" or (function == "relu" and inside):
+                    covered.append(after)
+                    after, name = after_that, function
+            weight, bias = cast(Floats, layer.weight), cast(Floats, layer.bias)
+            layers.append(Layer(weight, bias, cast(Activation, name)))
+            layer = after
+        op = first.source
+        source = self.input if op is self.graph.input else self.steps[op]
+        was, reach = source.format, self.reach[op]
+        low, high = (np.clip(was.real(bound), -reach, reach) for bound in (was.low, was.high))
+        step = narrow_layers(source, low, high, layers, self.seen[op], self.arithmetic.cpu)
+        self.steps |= dict.fromkeys(covered, step)
+
+    def _only_narrow_user(self, op: Op) -> Op | None:
+        users = self.graph.users(op)
+        if len(users) != 1 or users[0] in self.wide or op in self.graph.results:
+            return None
+        return users[0]
+
+    def _reach_of_each(self, op: Op) -> Array:
+        """A state may join vectors of unlike sizes, as an LSTM's does."""
+        if isinstance(op, graph.Pick):
+            return np.concatenate([self._reach_of_each(s) for s in op.sources])[op.indices]
+        return np.full(op.width, self.reach[op])
+
+
+def _softmax(scores: Step) -> Step:
+    count = scores.width
+    powers = curve(elementwise.below_best(scores), np.exp, (_EXP_VANISHES, 0), WIDE_PIECES, "exp")
+    total = wide_layer(powers, np.ones((1, count)), np.zeros(1))
+    share = curve(total, np.reciprocal, (0.5, count + 1), WIDE_PIECES, "share")
+    return elementwise.multiply(powers, elementwise.pick(share, ints(np.zeros(count))))
+
+
+def _into(source: Step, format: Format, label: str) -> Step:
+    low, high = format.real(format.low), format.real(format.high)
+    return elementwise.limit(source, low, high, format.bits, label)
+
+
+def _format_of(signals: tuple[Signal, ...]) -> Format:
+    low, high, bits = np.array([(s.low, s.high, s.fraction_bits) for s in signals]).T
+    return Format.within(low, high, ints(bits))

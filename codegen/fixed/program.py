@@ -1,0 +1,62 @@
+"""A whole policy in fixed point, and the Python reference that runs it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl2mcu.codegen.fixed.features import FixedFeatures
+from rl2mcu.codegen.fixed.step import Ints, Step
+
+
+@dataclass(frozen=True)
+class Program:
+    features: FixedFeatures | None
+    input: Step
+    """The features if there are any, or else the inputs as they come."""
+    output: Step
+    memory: Step | None = None
+    next_memory: Step | None = None
+    cell: Step | None = None
+    action: Step | None = None
+    """With `cell`, the two places where learning on the board enters a Q-table."""
+
+    @property
+    def table_size(self) -> tuple[int, int] | None:
+        """Cells and actions."""
+        if not (self.cell and self.action):
+            return None
+        return int(self.cell.format.high[0]) + 1, int(self.action.format.high[0]) + 1
+
+    def run(self, ticks: Ints, applied: Ints | None = None) -> Ints:
+        """[ticks, runs, inputs] to [ticks, runs, outputs], as `policy_step_fixed` after a reset.
+
+        With `applied`, as `policy_decide` and then `policy_observe`.
+        """
+        steps, outputs = steps_for(self.output, self.next_memory), []
+        filters = None
+        memory = np.zeros((ticks.shape[1], self.memory.width if self.memory else 0), np.int64)
+        for tick, inputs in enumerate(ticks):
+            first = self.features.features(inputs, filters) if self.features else inputs
+            values = {self.input: first} | ({self.memory: memory} if self.memory else {})
+            for step in steps:
+                values[step] = np.asarray(step.run(*(values[s] for s in step.sources)), np.int64)
+            outputs.append(values[self.output])
+            if self.next_memory:
+                memory = values[self.next_memory]
+            if self.features and self.features.states:
+                commands = outputs[-1] if applied is None else applied[tick]
+                filters = self.features.next_filters(inputs, filters, commands)
+        return np.array(outputs)
+
+
+def steps_for(*results: Step | None, known: Step | None = None) -> list[Step]:
+    """What must be computed for `results`, each step after its sources."""
+    ordered: dict[Step, None] = {}
+    waiting = [result for result in reversed(results) if result]
+    while waiting:
+        sources = waiting[-1].sources
+        if missing := [s for s in sources if s.sources and s is not known and s not in ordered]:
+            waiting += missing[::-1]
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)

@@ -1,0 +1,120 @@
+"""One operation on vectors of int32, and the arithmetic that all of them share."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rl2mcu.codegen.c import Code
+from rl2mcu.codegen.graph import Array
+
+Ints = NDArray[np.int64]
+
+INT32_MAX = 2**31 - 1
+MOST_BITS = 60
+"""The fraction bits of a value that is always zero, or as good as."""
+
+
+@dataclass(frozen=True)
+class Format:
+    """Element i stands for integer / 2**bits[i], and is proved to lie within its bounds."""
+
+    bits: Ints
+    low: Ints
+    high: Ints
+
+    @classmethod
+    def within(cls, low: Array, high: Array, bits: Ints) -> "Format":
+        """Bounds rounded inward, so that a limit is never passed."""
+        top = ints(np.floor(np.ldexp(high, bits)))
+        return cls(bits, np.minimum(ints(np.ceil(np.ldexp(low, bits))), top), top)
+
+    @property
+    def magnitude(self) -> Ints:
+        return np.maximum(-self.low, self.high)
+
+    @property
+    def spare_bits(self) -> Ints:
+        """How far each element can be shifted left."""
+        return np.minimum(bits_to_fit(self.magnitude, 31), 30)
+
+    def real(self, values: Ints) -> Array:
+        return np.ldexp(values.astype(np.float64), -self.bits)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """In C: `function(fields..., sources..., result, sizes...)`, from the file c/FUNCTION.c."""
+
+    function: str
+    sources: tuple["Step", ...]
+    format: Format
+    run: Callable[..., Ints]
+    """The reference: [rows, width] from each source's [rows, its width]."""
+    fields: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Its members of the blob; int64 stands for int32."""
+    sizes: tuple[int, ...] = ()
+    label: str = ""
+    """What to call the result, if the function's name says too little."""
+
+    @property
+    def width(self) -> int:
+        return len(self.format.bits)
+
+    @property
+    def in_place(self) -> bool:
+        """Whether its C may write the result over a source."""
+        return self.function in ("add", "curve", "limit", "multiply", "normalise", "scale")
+
+    def code(self, name: str, sources: Sequence[str], target: str) -> Code:
+        fields = {
+            f"{name}_{key}": array.astype(np.int32) if array.dtype == np.int64 else array
+            for key, array in self.fields.items()
+        }
+        arguments = [*(f"blob->{key}" for key in fields), *sources, target, *map(str, self.sizes)]
+        call = f"{self.function}({', '.join(arguments)});"
+        return Code(call, fields, helpers(self.function))
+
+
+def given(format: Format) -> Step:
+    return Step("given", (), format, np.asarray)
+
+
+def ints(values: ArrayLike) -> Ints:
+    return np.asarray(np.rint(values), np.int64)
+
+
+def bits_to_fit(magnitude: ArrayLike, width: int = 30) -> Ints:
+    """The most fraction bits with which `magnitude` stays below 2**width."""
+    mantissa, exponent = np.frexp(np.asarray(magnitude, np.float64))
+    return ints(np.where(mantissa == 0, MOST_BITS, np.minimum(width - exponent, MOST_BITS)))
+
+
+def shift_between(more_bits: ArrayLike, fewer_bits: ArrayLike) -> Ints:
+    """Past 31, a shift is undefined in C and has nothing left to move."""
+    return np.minimum(ints(more_bits) - ints(fewer_bits), 31)
+
+
+def times(a: Ints, b: Ints | int) -> Ints:
+    """a·b / 2**32, rounded."""
+    return (a * b + 2**31) >> 32
+
+
+def records(*columns: Ints) -> Ints:
+    """One row for each element, as the C walks them."""
+    return np.stack(np.broadcast_arrays(*columns), axis=1)
+
+
+@cache
+def helpers(function: str) -> tuple[str, ...]:
+    """The text of c/FUNCTION.c, after that of each function there that it calls."""
+    folder = Path(__file__).with_name("c")
+    text = (folder / f"{function}.c").read_text(encoding="utf-8")
+    called = [word for word in re.findall(r"(\w+)\(", text) if word != function]
+    ours = [word for word in called if word.islower() and (folder / f"{word}.c").exists()]
+    return (*(helper for word in ours for helper in helpers(word)), text)

@@ -1,0 +1,102 @@
+"""Proof that generated C does what its source does: on this computer, the target and the board."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.codegen.compiled import CompiledController
+from rl2mcu.codegen.fixed.program import Program
+from rl2mcu.codegen.graph import Array
+from rl2mcu.codegen.ranges import Ports
+from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.trial import Trial, has_memory, play, to_fixed, to_real
+from rl2mcu.errors import CheckError
+
+_EMULATED_TICKS = 12
+_OUR_FAULT = "This is a fault in rl2mcu: please report it, with the policy."
+
+
+def on_host(
+    controller: CompiledController, blob: bytes, program: Program | None, ports: Ports, trial: Trial
+) -> Array:
+    """The compiled C's largest error in each output. Fixed point must also equal its reference."""
+    inputs = to_fixed(trial.inputs, ports.inputs)
+    if trial.applied is None:
+        outputs = play(controller, trial.inputs)
+    else:
+        controller.reset(inputs.shape[1])
+        ticks = [controller.step_fixed(*tick) for tick in zip(inputs, trial.applied, strict=True)]
+        outputs = to_real(np.array(ticks), ports.outputs)
+    if program:
+        reference = to_real(program.run(inputs, trial.applied), ports.outputs)
+        if not np.array_equal(outputs, reference) or not controller.holds(blob):
+            raise CheckError(f"the C differs from its integer reference. {_OUR_FAULT}")
+    return trial.errors(outputs)
+
+
+def require_within(errors: Array, allowed: Array, ports: Ports, *, floating: bool) -> None:
+    worst = int(np.argmax(errors / allowed))
+    if errors[worst] > allowed[worst]:
+        arithmetic = "float C" if floating else "the most precise fixed point"
+        remedy = "" if floating else ", narrow the input ranges, or use --float"
+        raise CheckError(
+            f"{arithmetic} is off by up to {errors[worst]:.3g} in "
+            f"{ports.outputs[worst].name}, and {allowed[worst]:.3g} is allowed: "
+            f"raise --tolerance{remedy}"
+        )
+
+
+def on_target(
+    files: Mapping[str, str],
+    name: str,
+    cpu: str,
+    twin: CompiledController,
+    trial: Trial,
+    allowed: Array | None,
+) -> str:
+    """Run the target's own machine code beside the twin, exactly unless something is `allowed`.
+
+    Gives a sentence on all that was checked.
+    """
+    said = f"compiled, and compared with the source on {trial.inputs[..., 0].size:,} unseen inputs"
+    if cpu == "portable":
+        return said
+    try:
+        from rl2mcu.codegen.kernels.measure import can_run, measure
+    except ImportError:
+        return said
+
+    if not can_run(cpu):
+        return f"its portable twin was {said}; the {cpu} code was not run, for want of its tools"
+    inputs = trial.inputs.reshape(-1, trial.inputs.shape[-1])[:_EMULATED_TICKS]
+    expected = play(twin, inputs[:, None])[:, 0]
+    sources = {**files, "bench-entry.c": fill("bench.c.j2", name=name)}
+    outputs = measure(sources, cpu, inputs, expected.shape[1]).outputs
+    if not (np.abs(outputs - expected) <= (0 if allowed is None else allowed)).all():
+        raise CheckError(f"the {cpu} code differs from its portable twin. {_OUR_FAULT}")
+    agreement = "bit for bit" if allowed is None else "within the tolerance"
+    return f"{said}; the {cpu} code agrees {agreement} in an emulator"
+
+
+def known_vectors(
+    trial: Trial, ports: Ports, program: Program | None, allowed: Array
+) -> NDArray[np.int32]:
+    """For the self-test, tick by tick: inputs, then outputs, or for float C the bounds of each.
+
+    They are those whose outputs are least extreme, since a saturated output hides a fault.
+    """
+    ticks = 3 if has_memory(trial.actor) else 1
+    expected = trial.expected[:ticks]
+    middle = (trial.expected.max(axis=(0, 1)) + trial.expected.min(axis=(0, 1))) / 2
+    extremity = np.abs((expected - middle) / allowed).sum(axis=(0, 2))
+    order = np.lexsort((extremity, ~trial.spread_runs, -trial.decisive[:ticks].min(axis=0)))
+    runs = order[: 1 if ticks > 1 else 2]
+    inputs = to_fixed(trial.inputs[:ticks, runs], ports.inputs).reshape(-1, len(ports.inputs))
+    if program:
+        outputs = program.run(inputs[:, None])[:, 0]
+    else:
+        centre = expected[:, runs].reshape(len(inputs), -1)
+        low, high = (to_fixed(centre + side * allowed, ports.outputs) + side for side in (-1, 1))
+        outputs = np.stack([low, high], axis=-1).reshape(len(inputs), -1)
+    return np.hstack([inputs, outputs]).clip(-(2**31), 2**31 - 1).astype(np.int32)

@@ -1,0 +1,90 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rl2mcu.cli.shared import JsonOption, PolicyArgument, TaskOption, print_json, print_rows
+
+InputRangeOption = Annotated[
+    float | None, typer.Option(metavar="R", help="Every input lies within ±R.")
+]
+CalibrateOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Observations (CSV or NPY) to take ranges from.")
+]
+ToleranceOption = Annotated[
+    float | None,
+    typer.Option(metavar="T", help="The largest output error. Default: 0.1 % of the span."),
+]
+FloatOption = Annotated[bool, typer.Option("--float", help="Plain float C, not fixed point.")]
+OutputOption = Annotated[
+    str | None, typer.Option("--output", metavar="NAME", help="The ONNX output that is the action.")
+]
+NormalizeOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Stable-Baselines3's VecNormalize statistics.")
+]
+MaxBytesOption = Annotated[
+    int | None, typer.Option(metavar="N", help="The most for the policy's own code and data.")
+]
+
+
+def generate(
+    policy: PolicyArgument,
+    folder: Annotated[Path, typer.Option("-o", metavar="DIR", help="Where to write.")],
+    cpu: Annotated[
+        str | None, typer.Option(help="portable (the default), cortex-m0plus, cortex-m4f or avr.")
+    ] = None,
+    board: Annotated[str | None, typer.Option(help="Write a whole project for this board.")] = None,
+    name: Annotated[str, typer.Option(help="The prefix of files and C names.")] = "policy",
+    floating: FloatOption = False,
+    input_range: InputRangeOption = None,
+    calibrate: CalibrateOption = None,
+    tolerance: ToleranceOption = None,
+    precise: Annotated[
+        bool, typer.Option("--precise", help="32-bit throughout, with room for any later weights.")
+    ] = False,
+    encoding: Annotated[
+        str | None,
+        typer.Option(help="For a Q-table: action (the default), int4, int8, int16 or float32."),
+    ] = None,
+    max_bytes: MaxBytesOption = None,
+    task: TaskOption = None,
+    output: OutputOption = None,
+    normalize: NormalizeOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Write a policy as checked C for a CPU, or as a PlatformIO project for a board."""
+    from rl2mcu.terminal import say
+    from rl2mcu.workflows.generate import generate
+
+    generated = generate(
+        policy,
+        folder,
+        cpu=cpu,
+        board=board,
+        name=name,
+        floating=floating,
+        input_range=input_range,
+        calibrate=calibrate,
+        tolerance=tolerance,
+        precise=precise,
+        encoding=encoding,
+        max_bytes=max_bytes,
+        task=task,
+        output=output,
+        normalize=normalize,
+    )
+    for note in generated.notes:
+        say(note)
+    if json:
+        print_json(generated)
+        return
+    what = f"a project for {board}" if board else ", ".join(generated.files)
+    print_rows(
+        [
+            ("Wrote", f"{what} in {folder}"),
+            ("Code", f"{generated.arithmetic}, for {generated.cpu}"),
+            ("Weights", f"{generated.weight_bytes:,} bytes"),
+            ("Error", f"at most {generated.max_error:.2g}, of {generated.tolerance:.2g} allowed"),
+            ("Check", generated.checked),
+        ]
+    )

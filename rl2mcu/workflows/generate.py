@@ -1,0 +1,109 @@
+"""A policy as C for a CPU, or as a whole project for a board."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rl2mcu.codegen.calibration import read_observations
+from rl2mcu.codegen.export import UNKNOWN_PERIOD, Export, export
+from rl2mcu.codegen.importers import load_actor
+from rl2mcu.codegen.render import SIGNATURE
+from rl2mcu.errors import InputError
+from rl2mcu.files import write_whole
+from rl2mcu.host.platformio.project import cpu_for, write_project
+from rl2mcu.policy import Policy
+from rl2mcu.trainer.task import load_task, task_of
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class Generated:
+    folder: Path
+    files: tuple[str, ...]
+    """The policy's own files."""
+    cpu: str
+    board: str | None
+    arithmetic: str
+    fixed_point: bool
+    max_error: float
+    tolerance: float
+    """Of the output that has the largest error."""
+    checked: str
+    weight_bytes: int
+    shape: int
+    hash: int
+    notes: tuple[str, ...]
+
+
+def generate(
+    policy: "str | Path | Policy | torch.nn.Module",
+    folder: str | Path,
+    *,
+    cpu: str | None = None,
+    board: str | None = None,
+    name: str = "policy",
+    floating: bool = False,
+    input_range: float | None = None,
+    calibrate: str | Path | None = None,
+    tolerance: float | None = None,
+    precise: bool = False,
+    encoding: str | None = None,
+    max_bytes: int | None = None,
+    task: str | Path | None = None,
+    output: str | None = None,
+    normalize: str | Path | None = None,
+) -> Generated:
+    """Nothing is written unless the C has been compiled and agrees with the policy."""
+    folder = Path(folder)
+    if board and (cpu or name != "policy"):
+        raise InputError("a board has its own CPU and names: with --board, drop --cpu and --name")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file: give a folder to write into")
+    cpu = cpu_for(board) if board else cpu or "portable"
+    rig = load_task(task).rig if task else None
+    actor = load_actor(policy, output=output, normalize=normalize, rig=rig)
+    if task and actor.policy:
+        task_of(actor.policy, task)  # refuses a task that the policy does not fit
+    exported = export(
+        actor,
+        cpu=cpu,
+        name=name,
+        floating=floating,
+        input_range=input_range,
+        calibration=read_observations(calibrate, actor) if calibrate else None,
+        tolerance=tolerance,
+        precise=precise,
+        encoding=encoding,
+    )
+    notes = exported.notes
+    if board:
+        notes += write_project(folder, exported, exported.rig, board, task).notes
+        if not actor.rig:
+            notes += (f"The project ticks every {UNKNOWN_PERIOD:g} s: --task sets the period.",)
+    else:
+        _write(folder, exported)
+    return Generated(
+        folder=folder,
+        files=tuple(exported.files),
+        cpu=cpu,
+        board=board,
+        arithmetic=exported.arithmetic,
+        fixed_point=exported.program is not None,
+        max_error=exported.max_error,
+        tolerance=float(exported.design.allowed[exported.errors.argmax()]),
+        checked=exported.checked,
+        weight_bytes=len(exported.blob),
+        shape=exported.shape,
+        hash=exported.hash,
+        notes=notes,
+    )
+
+
+def _write(folder: Path, exported: Export) -> None:
+    for path in (folder / name for name in exported.files):
+        if path.exists() and not path.read_bytes().startswith(SIGNATURE.encode()):
+            raise InputError(f"{path} is not one that rl2mcu wrote: move it, or use --name")
+    for name, text in exported.files.items():
+        write_whole(folder / name, text)
