@@ -4,9 +4,10 @@ Operations refer to their sources directly and hash by identity. Constants are f
 folding loses nothing; a back end rounds them once.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +28,10 @@ class Op:
     def source(self) -> "Op":
         (only,) = self.sources
         return only
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def apply(self, *sources: Array) -> Array:
         """[rows, width] from each source's [rows, its width]."""
@@ -91,6 +96,15 @@ class Pick(Op):
 
     def apply(self, *sources: Array) -> Array:
         return np.hstack(sources)[:, self.indices]
+
+    @classmethod
+    def among(cls, ops: Sequence[Op], starts: ArrayLike, places: NDArray[np.intp]) -> Self:
+        """Elements at `places`, where each of `ops` begins at its start; the rest are left out."""
+        starts = np.asarray(starts)
+        used, owner = np.unique(np.searchsorted(starts, places, "right") - 1, return_inverse=True)
+        sources = tuple(ops[index] for index in used)
+        new_starts = np.cumsum([0, *(source.width for source in sources[:-1])])
+        return cls(sources, len(places), places + (new_starts - starts[used])[owner])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,12 +216,13 @@ def _filled(values: ArrayLike, width: int) -> Array:
     return np.broadcast_to(np.asarray(values, np.float64), (width,))
 
 
-def in_order(results: Iterable[Op]) -> list[Op]:
-    """All that `results` need, each operation after its sources."""
+def in_order(results: Iterable[Op], through: Callable[[Op], bool] = bool) -> list[Op]:
+    """All that `results` need, each after its sources, looking only `through` some operations."""
     ordered: dict[Op, None] = {}
     waiting = list(results)[::-1]
     while waiting:
-        if missing := [source for source in waiting[-1].sources if source not in ordered]:
+        sources = waiting[-1].sources if through(waiting[-1]) else ()
+        if missing := [source for source in sources if source not in ordered]:
             waiting += missing[::-1]
         else:
             ordered[waiting.pop()] = None

@@ -1,0 +1,74 @@
+"""Recorded observations, from which fixed point learns its ranges."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.codegen.actor import Actor
+from rl2mcu.errors import InputError
+from rl2mcu.rig import Floats
+from rl2mcu.sheet import read_sheet
+
+OBSERVATION_KEYS = ("obs", "observation", "observations")
+COUNTERS = ("", "t", "time", "time_s", "timestamp", "tick", "step", "index")
+
+
+def read_observations(path: str | Path, actor: Actor) -> Floats:
+    """[rows, inputs] from NPY, NPZ or CSV. A recurrent actor takes the rows as one sequence."""
+    path = Path(path)
+    rows = (
+        _from_numpy(path, actor)
+        if path.suffix.lower() in (".npy", ".npz")
+        else _from_csv(path, actor)
+    )
+    if rows.ndim != 2 or rows.shape[1] != actor.inputs or not len(rows):
+        raise InputError(
+            f"{path} has the shape {list(rows.shape)}, but {actor.origin} takes {actor.inputs} "
+            "inputs: give one observation to a row, and no other columns"
+        )
+    if (bad := np.flatnonzero(~(np.abs(rows) <= np.finfo(np.float32).max).all(axis=1))).size:
+        raise InputError(f"{path}: row {bad[0] + 1} is not finite; leave such rows out")
+    return rows.astype(np.float32)
+
+
+def _from_csv(path: Path, actor: Actor) -> NDArray[np.float64]:
+    sheet = read_sheet(path)
+    if actor.rig and any(sheet.has(signal.name) for signal in actor.rig.inputs):
+        return sheet.signals(actor.rig.inputs)
+    observed = [title for title in sheet.header if title.strip().lower().startswith("obs")]
+    if len(observed) == actor.inputs:
+        return np.column_stack([sheet.numbers(title) for title in observed])
+    rows = sheet.matrix()
+    is_counted = bool(sheet.header) and sheet.header[0].strip().lower() in COUNTERS
+    return rows[:, 1:] if is_counted and rows.shape[1] == actor.inputs + 1 else rows
+
+
+def _from_numpy(path: Path, actor: Actor) -> NDArray[np.float64]:
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        array = loaded if isinstance(loaded, np.ndarray) else _only_observations(loaded, path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except InputError:
+        raise
+    except Exception as error:  # numpy, its header's parser and zipfile each have their own
+        raise InputError(f"{path} is not a whole array of numbers: save it again") from error
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{path} holds {array.dtype}, not plain numbers: save a float array")
+    rows = np.array(array, np.float64)
+    if rows.ndim > 2 and rows.shape[-1] == actor.inputs:
+        # [steps, environments, inputs], as vector environments give: each one's steps in turn.
+        return np.moveaxis(rows, 0, -2).reshape(-1, actor.inputs)
+    if rows.size and (rows.ndim > 2 or (rows.ndim == 1 and actor.inputs == 1)):
+        return rows.reshape(len(rows), -1)
+    return rows
+
+
+def _only_observations(archive: Any, path: Path) -> NDArray[Any]:
+    with archive:
+        keys = [key for key in archive.files if key in OBSERVATION_KEYS] or archive.files
+        if len(keys) != 1:
+            raise InputError(f"{path} holds the arrays {keys}: name the observations 'obs'")
+        return np.asarray(archive[keys[0]])

@@ -1,0 +1,91 @@
+"""An actor that was trained elsewhere, on its way from a file to an `Actor`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl2mcu.codegen.actor import Actor
+from rl2mcu.codegen.graph import Array, Choose, Clip, Graph, Op, clip, given
+from rl2mcu.codegen.limits import limits
+from rl2mcu.codegen.rewrite import substitute
+from rl2mcu.codegen.simplify import simplify
+from rl2mcu.controller import Controller
+from rl2mcu.errors import InputError
+from rl2mcu.rig import Floats, Rig, bounds
+
+Step = Callable[[NDArray[Any]], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class _Between:
+    inner: Controller
+    before: Step = np.asarray
+    after: Step = np.asarray
+
+    def reset(self, count: int = 1) -> None:
+        self.inner.reset(count)
+
+    def step(self, readings: Floats) -> Floats:
+        return self.after(self.inner.step(self.before(readings)))
+
+
+@dataclass(frozen=True)
+class Foreign:
+    graph: Graph
+    source: Controller
+    origin: str
+    notes: tuple[str, ...] = ()
+    input_bounds: tuple[Array, Array] | None = None
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def preceded_by(self, in_graph: Callable[[Op], Op], in_numpy: Step) -> Self:
+        graph, readings = self.graph, given(self.graph.input.width)
+        output, *next_state = substitute(list(graph.results), {graph.input: in_graph(readings)})
+        graph = Graph(readings, output, graph.state, *next_state)
+        return replace(self, graph=graph, source=_Between(self.source, before=in_numpy))
+
+    def finished(self, rig: Rig | None) -> Actor:
+        whole = self._on(rig) if rig else self
+        graph = simplify(whole.graph)
+        for op in graph.ops:
+            if not isinstance(op, Clip) and any(map(_overflows_float32, op.constants.values())):
+                raise InputError(f"{self.origin} has weights too large for float32: train it again")
+        low, high = limits(graph.output)
+        discrete = any(isinstance(op, Choose) for op in graph.ops)
+        return Actor(
+            graph,
+            whole.source,
+            self.origin,
+            low,
+            high,
+            discrete,
+            self.notes,
+            rig,
+            input_bounds=whole.input_bounds,
+        )
+
+    def _on(self, rig: Rig) -> Self:
+        ours = self.graph.input.width, self.graph.output.width
+        if ours != (len(rig.inputs), len(rig.outputs)):
+            raise InputError(
+                f"{self.origin} takes {ours[0]} inputs and gives {ours[1]} outputs, but the rig "
+                f"{rig.name!r} has {len(rig.inputs)} and {len(rig.outputs)}: "
+                "name a task whose signals are the actor's, in the same order"
+            )
+        low, high = bounds(rig.outputs)
+        input_low, input_high = np.array(bounds(rig.inputs), np.float64)
+        return replace(
+            self,
+            graph=replace(self.graph, output=clip(self.graph.output, low, high)),
+            source=_Between(self.source, after=lambda commands: commands.clip(low, high)),
+            input_bounds=(input_low, input_high),
+        )
+
+
+def _overflows_float32(array: NDArray[Any]) -> bool:
+    return not np.abs(array).max() <= np.finfo(np.float32).max

@@ -1,0 +1,89 @@
+"""The one way in: any source to an `Actor`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rl2mcu.codegen.actor import Actor
+from rl2mcu.codegen.importers.foreign import Foreign
+from rl2mcu.codegen.importers.onnx_actor import import_onnx
+from rl2mcu.codegen.importers.onnx_file import check_bytes, read_model
+from rl2mcu.codegen.importers.own_policy import import_policy
+from rl2mcu.codegen.importers.vec_normalize import remind_of_statistics, with_statistics
+from rl2mcu.errors import InputError, Rl2mcuError
+from rl2mcu.policy import Policy
+from rl2mcu.policy_file import from_onnx, is_policy
+from rl2mcu.rig import Rig
+
+if TYPE_CHECKING:
+    import torch
+
+ZIP, PICKLE = b"PK", b"\x80"
+
+
+def load_actor(
+    source: "str | Path | Policy | torch.nn.Module",
+    *,
+    output: str | None = None,
+    normalize: str | Path | None = None,
+    rig: Rig | None = None,
+    example: Any = None,
+) -> Actor:
+    """An actor from an ONNX file, a Stable-Baselines3 .zip, a torch module or our own policy.
+
+    `output` names the ONNX output that is the action, and `normalize` a VecNormalize file.
+    `rig` gives a foreign actor its signals and limits. `example` holds a module's arguments.
+    """
+    found: Actor | Foreign
+    if isinstance(source, Policy):
+        found = import_policy(source, f"a policy for {source.rig.name}")
+    elif isinstance(source, str | Path):
+        with _reading(Path(source)) as path:
+            found = _from_file(path, output)
+        if isinstance(found, Foreign) and normalize is None:
+            found = remind_of_statistics(found, path)
+    else:
+        from rl2mcu.codegen.importers.torch_module import import_module
+
+        found = import_module(source, example, output)
+
+    if isinstance(found, Actor):
+        if output or normalize:
+            raise InputError(f"{found.origin} is complete: leave out --output and --normalize")
+        return found
+    if normalize is not None:
+        with _reading(Path(normalize)) as path:
+            found = with_statistics(found, path)
+    with np.errstate(all="ignore"):
+        return found.finished(rig)
+
+
+def _from_file(path: Path, output: str | None) -> Actor | Foreign:
+    with path.open("rb") as file:
+        opening = file.read(2)
+    if opening == ZIP:
+        from rl2mcu.codegen.importers.sb3 import import_checkpoint
+
+        return import_checkpoint(path, output)
+    if opening.startswith(PICKLE):
+        raise InputError(f"{path} is a pickle, which could run code: export the actor to ONNX")
+    check_bytes(path.stat().st_size, path)
+    model = read_model(path)
+    if is_policy(model):
+        return import_policy(from_onnx(model), path.name)
+    return import_onnx(model, path.name, output)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except Rl2mcuError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except Exception as error:  # onnx, onnxruntime, torch, pickle and zipfile each have their own
+        raise InputError(f"{path} is damaged ({error}): copy or export it again") from error

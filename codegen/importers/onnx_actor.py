@@ -1,0 +1,201 @@
+"""An actor from an ONNX model that was made elsewhere."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from rl2mcu.codegen.graph import Given, Graph, Op, given, in_order, join, pick
+from rl2mcu.codegen.importers.foreign import Foreign
+from rl2mcu.codegen.importers.onnx_file import make_plain
+from rl2mcu.codegen.importers.onnx_roles import (
+    OBSERVATION,
+    STATE,
+    action_output,
+    fixed_value,
+    named_outputs,
+    pair_states,
+    words,
+)
+from rl2mcu.codegen.importers.onnx_trace import Refused, trace
+from rl2mcu.codegen.importers.traced import Constant, Tape, Traced, UnsupportedError, check_size
+from rl2mcu.codegen.rewrite import substitute
+from rl2mcu.controller import onnx_session
+from rl2mcu.errors import InputError
+from rl2mcu.rig import Floats
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """How one row of readings and the state go through a model."""
+
+    blanks: dict[str, Constant]
+    """Every input, with its shape and type, and its value if it is neither reading nor state."""
+    observations: list[str]
+    states: dict[str, str]
+    actions: list[str]
+
+
+class OnnxController:
+    """The model as onnxruntime runs it, one row at a time, as many models take no more."""
+
+    def __init__(self, model: onnx.ModelProto, wiring: Wiring) -> None:
+        self.session = onnx_session(model.SerializeToString())
+        self.wiring = wiring
+        self.reset()
+
+    def reset(self, count: int = 1) -> None:
+        self._feeds = [dict(self.wiring.blanks) for _ in range(count)]
+
+    def step(self, readings: Floats) -> Floats:
+        blanks, states, actions = self.wiring.blanks, self.wiring.states, self.wiring.actions
+        ends = np.cumsum([blanks[name].size for name in self.wiring.observations])
+        columns = np.split(np.asarray(readings), ends[:-1], axis=1)
+        observed = {
+            name: part.astype(blanks[name].dtype).reshape(-1, *blanks[name].shape)
+            for name, part in zip(self.wiring.observations, columns, strict=True)
+        }
+        wanted, commands = [*states.values(), *actions], []
+        for row in range(len(readings)):
+            feed = self._feeds[row if states else 0]
+            feed |= {name: rows[row, ...] for name, rows in observed.items()}
+            results = self.session.run(wanted, feed)
+            for name, result in zip(states, results, strict=False):
+                feed[name] = result.reshape(blanks[name].shape)
+            commands.append(np.concatenate(results[len(states) :], axis=None))
+        return np.array(commands, np.float32)
+
+
+def import_onnx(model: onnx.ModelProto, origin: str, output: str | None) -> Foreign:
+    model, notes = make_plain(model, origin)
+    notes += _for_one_row(model.graph)
+    blanks = _blank_inputs(model.graph, origin)
+    tape = Tape()
+    inputs = {
+        name: tape.record(given(blank.size), blank.shape, whole=blank.dtype.kind != "f")
+        for name, blank in blanks.items()
+        if len(blanks) == 1 or fixed_value(name) is None
+    }
+    if not inputs:
+        raise InputError(f"{origin} takes no observation: export the actor again")
+    outputs = trace(model, blanks | inputs)
+
+    states = pair_states(inputs, outputs)
+    others = {name: tensor for name, tensor in outputs.items() if name not in states.values()}
+    actions = named_outputs(output, outputs) if output else [action_output(others, origin)]
+    action = join(*(_vector(outputs, name, origin) for name in actions))
+    states, needed = _states_in_use(action, states, inputs, outputs)
+    observations = [name for name in inputs if name not in states and inputs[name].vector in needed]
+    for name in observations[1:]:
+        if set(words(name)) & (STATE - {"state", "states"}) and not set(words(name)) & OBSERVATION:
+            reasons = [t.reason for t in outputs.values() if isinstance(t, Refused)]
+            cause = reasons[0] if reasons else f"no output gives the next value of {name!r}"
+            raise InputError(f"{origin}: {cause}; export it with its state among the outputs")
+    if not observations:
+        raise InputError(f"{origin}: the action does not depend on the observation")
+
+    wiring = Wiring(blanks, observations, states, actions)
+    graph = _assemble(wiring, inputs, action, [outputs[name].vector for name in states.values()])
+    notes = _describe(wiring, len(outputs)) + notes
+    return Foreign(graph, OnnxController(model, wiring), origin, tuple(notes))
+
+
+def _for_one_row(graph: onnx.GraphProto) -> list[str]:
+    """Undo a batch size that the exporter fixed, and drop the shapes that it declared."""
+    shapes = [value.type.tensor_type.shape.dim for value in _true_inputs(graph)]
+    results = [value.type.tensor_type.shape.dim for value in graph.output]
+    batch = shapes[0][0].dim_value if shapes and len(shapes[0]) > 1 else 0
+    is_batch = batch > 1 and all(batch in [d.dim_value for d in dims[:2]] for dims in results)
+    is_batch = is_batch and bool(results[0]) and results[0][0].dim_value == batch
+    if is_batch:
+        for dims in shapes:
+            order = (1, 0) if len(dims) == 3 and dims is not shapes[0] else (0,)
+            if found := [dims[at] for at in order if dims and dims[at].dim_value == batch]:
+                found[0].dim_value = 1
+    del graph.value_info[:]
+    for value in graph.output:
+        value.type.tensor_type.ClearField("shape")
+    return [f"The model was exported for {batch} rows at once; one is computed."] * is_batch
+
+
+def _true_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    weights = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
+def _blank_inputs(graph: onnx.GraphProto, origin: str) -> dict[str, Constant]:
+    blanks = {}
+    for value in _true_inputs(graph):
+        kind = value.type.tensor_type
+        if not kind.HasField("shape"):
+            raise InputError(f"{origin}: input {value.name!r} has no shape; export it with one")
+        shape = [max(dim.dim_value, 1) for dim in kind.shape.dim]
+        try:
+            check_size(*shape, 20)
+        except UnsupportedError as error:
+            raise InputError(f"{origin}: input {value.name!r} {error}") from error
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
+        blanks[value.name] = np.full(shape, fixed_value(value.name) or 0, dtype)
+    return blanks
+
+
+def _vector(outputs: Mapping[str, Any], name: str, origin: str) -> Op:
+    match tensor := outputs[name]:
+        case Traced():
+            return tensor.vector
+        case Refused():
+            raise InputError(
+                f"{origin}: {tensor.reason}. docs/import.md lists what can be imported"
+            )
+    raise InputError(f"{origin}: output {name!r} is a constant; name the action with --output")
+
+
+def _states_in_use(
+    action: Op, states: dict[str, str], inputs: Mapping[str, Traced], outputs: Mapping[str, Any]
+) -> tuple[dict[str, str], set[Op]]:
+    """The states that reach the action, now or on a later tick, and all that they need."""
+    live: dict[str, str] = {}
+    while True:
+        needed = set(in_order([action, *(outputs[name].vector for name in live.values())]))
+        reached = {name: to for name, to in states.items() if inputs[name].vector in needed}
+        if reached == live:
+            return live, needed
+        live = reached
+
+
+def _assemble(wiring: Wiring, inputs: Mapping[str, Traced], action: Op, states: list[Op]) -> Graph:
+    """The model's several inputs become slices of one input and one state."""
+    slices: dict[Op, Op] = {}
+
+    def gather(names: list[str]) -> Given:
+        parts = [inputs[name].vector for name in names]
+        whole, start = given(sum(part.width for part in parts)), 0
+        for part in parts:
+            slices[part] = pick(whole, range(start, start + part.width)) if parts[1:] else whole
+            start += part.width
+        return whole
+
+    readings = gather(wiring.observations)
+    if not states:
+        return Graph(readings, substitute([action], slices)[0])
+    state = gather(list(wiring.states))
+    action, next_state = substitute([action, join(*states)], slices)
+    return Graph(readings, action, state, next_state)
+
+
+def _describe(wiring: Wiring, outputs: int) -> list[str]:
+    notes = []
+    if outputs > 1:
+        notes.append(f"The action is output {' then '.join(map(repr, wiring.actions))}.")
+    if len(wiring.observations) > 1:
+        parts = (f"{name!r} ({wiring.blanks[name].size})" for name in wiring.observations)
+        notes.append(f"The inputs are {' then '.join(parts)}.")
+    for name, blank in wiring.blanks.items():
+        if name in wiring.states:
+            notes.append(f"{name!r} starts at zero, and then is the last {wiring.states[name]!r}.")
+        elif name not in wiring.observations:
+            fate = "is not used" if fixed_value(name) is None else f"is held at {blank.flat[0]:g}"
+            notes.append(f"Input {name!r} {fate}.")
+    return notes

@@ -1,0 +1,114 @@
+"""An actor from a torch module, by way of torch's own ONNX exporters."""
+
+import inspect
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from rl2mcu.codegen.importers.foreign import Foreign
+from rl2mcu.codegen.importers.onnx_actor import import_onnx
+from rl2mcu.codegen.importers.onnx_file import check_bytes
+from rl2mcu.errors import InputError
+
+OPSET = 17
+
+
+def import_module(module: nn.Module, example: Any, output: str | None, origin: str = "") -> Foreign:
+    if not isinstance(module, nn.Module):
+        raise InputError(f"a {type(module).__name__} is no actor: give a file or a torch module")
+    origin = origin or f"the torch module {type(module).__name__}"
+    check_bytes(sum(4 * weight.numel() for weight in module.parameters()), origin)
+    example = _one_observation(module, origin) if example is None else example
+    arguments = _tensors(example if isinstance(example, tuple) else (example,))
+    with _evaluating(module), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            module(*arguments)
+        except Exception as error:
+            raise InputError(
+                f"{origin} does not run ({error}): pass its arguments as `example`"
+            ) from error
+        model = _export(module, arguments, origin)
+        actor = import_onnx(model, origin, output)
+        if any("Converting a tensor" in str(warning.message) for warning in caught):
+            _check_no_branch_was_frozen(module, arguments, actor)
+    return actor
+
+
+def _one_observation(module: nn.Module, origin: str) -> torch.Tensor:
+    for layer in module.modules():
+        if width := getattr(layer, "in_features", None) or getattr(layer, "input_size", None):
+            return next(layer.parameters()).detach().new_zeros(1, width)
+    raise InputError(f"cannot tell what {origin} takes: pass its arguments as `example`")
+
+
+def _tensors(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_tensors, value))
+    # Copies, since an exporter takes one tensor that is given twice for one input.
+    if isinstance(value, np.ndarray):
+        return torch.tensor(value, dtype=torch.float32)
+    return value.clone() if isinstance(value, torch.Tensor) else value
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    """Leaves the module, and the random numbers of a training run, as they were."""
+    modes = {part: part.training for part in module.modules()}
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            module.eval()
+            yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
+def _export(module: nn.Module, arguments: tuple[Any, ...], origin: str) -> onnx.ModelProto:
+    names = None
+    if all(isinstance(argument, torch.Tensor) for argument in arguments):
+        names = list(inspect.signature(module.forward).parameters)[: len(arguments)]
+    try:  # the tracing exporter takes milliseconds, and the newer one seconds
+        file: Any = io.BytesIO()
+        torch.onnx.export(
+            module, arguments, file, input_names=names, opset_version=OPSET, dynamo=False
+        )
+        return onnx.load_model_from_string(file.getvalue())
+    except Exception:
+        try:
+            program = torch.onnx.export(module, arguments, input_names=names, verbose=False)
+        except Exception as error:
+            raise InputError(f"torch cannot export {origin}: {error.__cause__ or error}") from error
+        assert program is not None
+        return program.model_proto
+
+
+def _check_no_branch_was_frozen(
+    module: nn.Module, arguments: tuple[Any, ...], actor: Foreign
+) -> None:
+    """Tracing keeps one side of a Python `if`, so other inputs must give the same model."""
+    first, *others = arguments
+    if not isinstance(first, torch.Tensor) or not first.is_floating_point():
+        return
+
+    def traced_at(observation: torch.Tensor) -> bytes:
+        model = _export(module, (observation, *others), actor.origin)
+        return b"".join(
+            node.op_type.encode() + b"".join(a.SerializeToString() for a in node.attribute)
+            for node in model.graph.node
+        )
+
+    torch.manual_seed(0)
+    probes = [sign * size * torch.rand_like(first) for size in (0.1, 100) for sign in (1, -1)]
+    if len(set(map(traced_at, [first, *probes]))) > 1:
+        raise InputError(
+            f"{actor.origin} uses a tensor's value in Python, as in an `if`, which an export "
+            "would freeze: write that step with torch.where"
+        )
