@@ -17,17 +17,20 @@ from rl2mcu.terminal import say
 
 NETWORK_PATIENCE_S = 5.0
 SHOWN_LINES = 25
+BUILD_FOLDER = Path(".pio", "build")
 
 _DOWNLOAD = re.compile(r"\w+ Manager: Installing (?!.*://)(\S+)")
+_OUR_WARNING = re.compile(r"src[/\\].*: warning: ")
 _TROUBLE = re.compile(r"\berror\b|undefined reference|overflowed|will not fit", re.IGNORECASE)
 
 
-def compile_project(project: Path, board: Board | None, *, offline: bool) -> str:
-    """`pio run`. Returns what it printed. With no `board`, the project is for the PC."""
+def compile_project(project: Path, board: Board, *, offline: bool) -> tuple[Path, tuple[str, ...]]:
+    """`pio run`. Returns the image, and the compiler's warnings about the project's own files."""
     status, lines = _pio_run(project, board, offline, upload_port=None)
     if status:
         raise CheckError(f"{project} did not build:\n{_trouble(lines)}")
-    return "".join(lines)
+    warnings = dict.fromkeys(line.rstrip() for line in lines if _OUR_WARNING.match(line))
+    return project / BUILD_FOLDER / board.name / "firmware.elf", tuple(warnings)
 
 
 def upload_project(project: Path, board: Board, port: str, *, offline: bool) -> None:
@@ -42,21 +45,21 @@ def upload_project(project: Path, board: Board, port: str, *, offline: bool) -> 
 
 
 def _pio_run(
-    project: Path, board: Board | None, offline: bool, upload_port: str | None
+    project: Path, board: Board, offline: bool, upload_port: str | None
 ) -> tuple[int, list[str]]:
     environment = os.environ | {
         "PLATFORMIO_SETTING_ENABLE_TELEMETRY": "no",
         "PLATFORMIO_DISABLE_UPGRADE_CHECK": "true",
+        "PLATFORMIO_BUILD_DIR": str(project.absolute() / BUILD_FOLDER),
         "PLATFORMIO_NO_ANSI": "true",
         "PYTHONIOENCODING": "utf-8",
         "PYTHONUNBUFFERED": "1",
     }
-    if offline and board:
+    if offline:
         folder = offline_core_folder(board, to_upload=upload_port is not None)
         environment["PLATFORMIO_CORE_DIR"] = str(folder)
     command = [sys.executable, "-m", "platformio", "run", "--project-dir", str(project.absolute())]
-    if board:
-        command += ["--environment", board.name]
+    command += ["--environment", board.name]
     if upload_port is not None:
         command += ["--target", "upload", "--upload-port", upload_port]
     lines = []
@@ -99,9 +102,9 @@ def _registry_answers() -> bool:
     return answered.is_set()
 
 
-def _no_network(package: str, board: Board | None, offline: bool) -> str:
+def _no_network(package: str, board: Board, offline: bool) -> str:
     cure = "connect to the internet for this one build (behind a proxy, set HTTPS_PROXY)"
-    if board and board.system_build and not offline:
+    if board.system_build and not offline:
         cure += ", or add --offline to use the system's AVR toolchain"
     return f"no network: PlatformIO has to download {package} and cannot; {cure}"
 

@@ -6,7 +6,7 @@
 
 bool rl_chip_start() {
     analogWriteResolution(RL_PWM_BITS);
-    return PM->RCAUSE.bit.WDT;
+    return PM->RCAUSE.reg & PM_RCAUSE_WDT;
 }
 
 /* The Arduino core numbers Serial's endpoints 1 (control), 2 (from the host) and 3 (to it). */

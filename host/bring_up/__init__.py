@@ -1,0 +1,1 @@
+"""Getting a real board going: finding it, uploading to it, and checking its wiring."""

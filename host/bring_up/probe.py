@@ -1,0 +1,83 @@
+"""Drive a hand-held motorcycle at low power, and record what its sensors say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl2mcu.errors import CheckError
+from rl2mcu.firmware.protocol import PROBE_PERCENT, Mode, Reason, State
+from rl2mcu.host.link.link import Link
+from rl2mcu.host.link.ticks import ticks_between
+from rl2mcu.rig import Floats, names
+from rl2mcu.terminal import say
+
+LOW_POWER = PROBE_PERCENT / 100
+PATIENCE_SECONDS = 60.0
+STEADY_SECONDS = 1.0
+NEARLY_UPRIGHT = np.radians(10)
+"""Wider than the board's own idea of upright, as the lean has not been trimmed yet."""
+HELD_STILL = np.radians(20)
+
+Script = Sequence[tuple[float, float]]
+"""Duties, and for how many seconds."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """An entry a tick. `duty` is what the board applied up to that tick."""
+
+    period: float
+    duty: Floats
+    lean: Floats
+    lean_rate: Floats
+    wheel_speed: Floats
+
+
+def wait_until_held(link: Link) -> None:
+    """Holding it upright and still is how the owner says that the wheel may turn."""
+    steady, told = 0.0, Reason.NONE
+    for _ in range(round(PATIENCE_SECONDS / link.rig.period)):
+        tick = link.tick()
+        values = dict(zip(names(link.rig.readings), tick.readings, strict=True))
+        obstacle = tick.hindrance
+        if obstacle in (Reason.NONE, Reason.NOT_UPRIGHT, Reason.NOT_AT_REST):
+            obstacle = _pose(values["lean"], values["lean_rate"], values["wheel_speed"])
+        steady = 0.0 if obstacle else steady + link.rig.period
+        if steady >= STEADY_SECONDS:
+            return
+        if obstacle and obstacle not in (told, Reason.NOT_AT_REST):
+            say(f"  waiting, as {obstacle.meaning}")
+            told = obstacle
+    raise CheckError(f"gave up after {PATIENCE_SECONDS:g} s, as {(obstacle or told).meaning}")
+
+
+def _pose(lean: float, lean_rate: float, wheel_speed: float) -> Reason:
+    if abs(lean) > NEARLY_UPRIGHT:
+        return Reason.NOT_UPRIGHT
+    return Reason.NOT_AT_REST if abs(lean_rate) > HELD_STILL or wheel_speed else Reason.NONE
+
+
+def record(link: Link, script: Script) -> Recording:
+    period = link.rig.period
+    duties = [duty for duty, seconds in script for _ in range(max(round(seconds / period), 1))]
+    link.arm(Mode.PROBE)
+    ticks = []
+    try:
+        for duty in duties:
+            ticks.append(tick := link.tick())
+            if tick.state is not State.RUNNING:
+                raise CheckError(f"the board stopped the motor, as {tick.reason.meaning}")
+            link.act([duty])
+    finally:
+        link.stop()
+    # Fill in any tick whose frame was lost.
+    numbers = [ticks_between(ticks[0].number, tick.number) for tick in ticks]
+    columns = np.array([[*tick.applied, *tick.readings] for tick in ticks]).T
+    filled = {
+        name: np.interp(np.arange(numbers[-1] + 1), numbers, column).astype(np.float32)
+        for name, column in zip(["duty", *names(link.rig.readings)], columns, strict=True)
+    }
+    return Recording(
+        period, *(filled[name] for name in ("duty", "lean", "lean_rate", "wheel_speed"))
+    )

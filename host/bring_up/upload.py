@@ -1,0 +1,94 @@
+"""Put a built project on a board without losing what the board has stored."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.firmware.boards import Board
+from rl2mcu.host.bring_up.backup import Backup
+from rl2mcu.host.bring_up.usb import UsbPort, usb_port, usb_ports, wait_for_return
+from rl2mcu.host.link.link import Link, connect
+from rl2mcu.host.link.ports import SerialWire, find_port
+from rl2mcu.host.link.wires import LinkLostError
+from rl2mcu.host.platformio.tool import upload_project
+from rl2mcu.terminal import say
+
+OPENING_SECONDS = 5.0
+"""A port that has just appeared may lack its permissions yet, or be held by ModemManager."""
+
+
+def find_board(board: Board, port: str) -> UsbPort:
+    """The port to upload to. Says at once if it is another board's, busy or forbidden."""
+    if "://" in port:
+        raise InputError(f"{port} is a URL, and an upload needs a serial device")
+    if port == "auto":
+        matching = [found.device for found in usb_ports() if found.board == board.name]
+        port = matching[0] if len(matching) == 1 else find_port()
+    found = usb_port(port)
+    if found.board not in (None, board.name):
+        raise InputError(
+            f"the board on {port} is a {found.board}, not a {board.name}: "
+            f"use --board {found.board}, or name another --port"
+        )
+    if not found.in_bootloader:
+        SerialWire(found.device).close()
+    return found
+
+
+def upload(
+    project: Path, board: Board, port: UsbPort, *, offline: bool
+) -> tuple[UsbPort, Backup | None]:
+    """Returns where the board is now, and the settings that it had."""
+    backup = _save(port)
+    others = {other.device for other in usb_ports()} - {port.device}
+    say(f"uploading to {port.device}")
+    upload_project(project, board, port.device, offline=offline)
+    if not (returned := wait_for_return(board, port, others)):
+        raise CheckError(
+            f"the upload went through, but the {board.name} did not come back: "
+            "press its reset button once, or plug it in again, and flash again"
+        )
+    if backup is None and returned.serial_number:
+        backup = Backup.kept(returned.serial_number)
+    return returned, backup
+
+
+@contextmanager
+def first_contact(port: UsbPort) -> Iterator[Link]:
+    deadline = time.monotonic() + OPENING_SECONDS
+    while True:
+        try:
+            link = connect(port.device)
+            break
+        except InputError as error:
+            if time.monotonic() > deadline:
+                raise CheckError(f"the upload went through, but {error}") from error
+            time.sleep(0.2)
+    with link:
+        yield link
+
+
+def _save(port: UsbPort) -> Backup | None:
+    if port.in_bootloader:
+        say(
+            f"the board on {port.device} is in its bootloader, so its settings cannot be read: "
+            "it gets back those that an earlier flash saved, if any"
+        )
+        return None
+    wire = SerialWire(port.device)
+    try:
+        link = Link(wire)
+    except (LinkLostError, InputError):  # a new board, or one with other firmware
+        wire.close()
+        return None
+    with link:
+        link.stop()
+        link.settle()
+        backup = Backup.of(link)
+    if backup.is_blank:
+        return None
+    if port.serial_number:
+        backup.keep(port.serial_number)
+    return backup

@@ -1,0 +1,68 @@
+"""A linked firmware image: what it puts in flash, and how much RAM it claims."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+from rl2mcu.errors import InputError
+
+_AVR_EEPROM = 0x810000  # from here up, an AVR image holds EEPROM and fuses
+
+
+@dataclass(frozen=True)
+class Image:
+    machine: str
+    """As ELF names it: EM_ARM or EM_AVR."""
+    flash: dict[int, bytes]
+    """Contents by address."""
+    ram_bytes: int
+    """Static data; the stack and the heap come on top."""
+    symbols: dict[str, int]
+
+    @property
+    def flash_bytes(self) -> int:
+        return sum(map(len, self.flash.values()))
+
+
+def read_image(path: Path) -> Image:
+    try:
+        with path.open("rb") as file:
+            return _parse(ELFFile(file))
+    except (ELFError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{path} is not a firmware image ({error}): "
+            "give the firmware.elf that `rl2mcu build` names"
+        ) from None
+
+
+def _parse(elf: ELFFile) -> Image:
+    sections = [
+        section
+        for section in elf.iter_sections()
+        if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
+        and not (elf["e_machine"] == "EM_AVR" and section["sh_addr"] >= _AVR_EEPROM)
+    ]
+    # By section, as a segment may also cover the ELF header, where a bootloader belongs.
+    flash = {
+        segment["p_paddr"] + section["sh_offset"] - segment["p_offset"]: section.data()
+        for segment in elf.iter_segments("PT_LOAD")
+        for section in sections
+        if section["sh_type"] != "SHT_NOBITS"
+        and section["sh_size"]
+        and segment.section_in_segment(section)
+    }
+    if not flash:
+        raise ValueError("it holds no code")
+    return Image(
+        machine=elf["e_machine"],
+        flash=flash,
+        ram_bytes=sum(s["sh_size"] for s in sections if s["sh_flags"] & SH_FLAGS.SHF_WRITE),
+        symbols={
+            symbol.name: symbol["st_value"]
+            for table in elf.iter_sections("SHT_SYMTAB")
+            for symbol in table.iter_symbols()
+        },
+    )

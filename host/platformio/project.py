@@ -1,0 +1,82 @@
+"""The PlatformIO project that runs a policy on a board."""
+
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from rl2mcu.codegen.export import Export
+from rl2mcu.errors import InputError
+from rl2mcu.firmware.boards import PLATFORM_VERSIONS, QUANSER, Board, board_named
+from rl2mcu.host.firmware_sources import custom_functions, firmware_sources
+from rl2mcu.host.platformio.edits import write_generation
+from rl2mcu.host.platformio.render import render
+from rl2mcu.host.platformio.settings import SETTINGS_FILE, boards_of
+from rl2mcu.rig import Rig
+
+DRIVERS = ("driver.c", "driver.cpp")
+UNFILLED_DRIVER = "my_rig.cpp"
+RENDERED_HEADERS = ("rig.h", "protocol.h")
+
+_PORT = resources.files("rl2mcu.firmware") / "ports" / "arduino"
+_CHIP_FILES = {"atmelsam": "samd21.cpp", "atmelavr": "avr.cpp"}
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    board: str
+    kept: tuple[str, ...]
+    """Files that were left as the user has edited them."""
+    notes: tuple[str, ...]
+    """What the user should know, a line each."""
+
+
+def cpu_for(board_name: str) -> str:
+    return "portable" if board_name == QUANSER else board_named(board_name).chip.cpu
+
+
+def write_project(
+    folder: Path, export: Export, rig: Rig, board_name: str, task_file: str | Path | None = None
+) -> Project:
+    """A driver that lies beside `task_file` takes the place of the functions to fill in."""
+    files = _arduino_files(export, rig, board_named(board_name), task_file)
+    must_be_current = [
+        name for name in files if Path(name).name in (*export.files, *RENDERED_HEADERS)
+    ]
+    if board_name not in boards_of(folder):
+        must_be_current.append(SETTINGS_FILE)
+    remarks = write_generation(folder, files, must_be_current)
+    notes = [f"{name}: {remark}" for name, remark in remarks.items()]
+    if (unfilled := f"src/{UNFILLED_DRIVER}") in files.keys() - remarks.keys():
+        notes.append(f"fill in the two marked functions of {folder / unfilled}")
+    return Project(folder, board_name, tuple(remarks), tuple(notes))
+
+
+def _arduino_files(
+    export: Export, rig: Rig, board: Board, task_file: str | Path | None
+) -> dict[str, str]:
+    kit = board.kit_for(rig.sensors)
+    sketch = ["main.cpp", "sketch.h", _CHIP_FILES[board.chip.platform]]
+    if kit:
+        sketch.append("motorcycle_pins.cpp")
+    driver = {} if kit else _users_driver(task_file) or {UNFILLED_DRIVER: custom_functions(rig)}
+    sources = {name: (_PORT / name).read_text(encoding="utf-8") for name in sketch} | driver
+    for name, text in firmware_sources(rig, export, board.chip.memory, kit).items():
+        part = "policy" if name in (*export.files, *RENDERED_HEADERS) else "core"
+        sources[f"{part}/{name}"] = text
+    version = PLATFORM_VERSIONS[board.chip.platform]
+    return {
+        SETTINGS_FILE: render(SETTINGS_FILE, board=board, platform_version=version),
+        "README.md": render("README.md", board=board, kit=kit, driver=next(iter(driver), None)),
+        ".gitignore": ".pio/\n",
+    } | {f"src/{name}": text for name, text in sources.items()}
+
+
+def _users_driver(task_file: str | Path | None) -> dict[str, str]:
+    if task_file is None or not (path := Path(task_file)).exists():
+        return {}
+    folder = path if path.is_dir() else path.parent
+    found = [folder / name for name in DRIVERS if (folder / name).is_file()]
+    if len(found) > 1:
+        raise InputError(f"{folder} holds both {' and '.join(DRIVERS)}: keep one")
+    return {path.name: path.read_text(encoding="utf-8-sig", errors="replace") for path in found}

@@ -1,0 +1,1 @@
+"""A model of the SAMD21, complete enough to boot the image that PlatformIO builds for it."""

@@ -1,0 +1,163 @@
+"""An Uno or a Mega in simavr, wired to the motorcycle's bench."""
+
+import ctypes
+import functools
+import math
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rl2mcu.firmware.boards import BOARDS
+from rl2mcu.host.image import read_image
+from rl2mcu.host.platformio.offline import arduino_core
+from rl2mcu.host.samd21.board import ImageBoard
+from rl2mcu.host.samd21.bus import BytewiseBus
+from rl2mcu.host.samd21.usb import Cable
+from rl2mcu.host.virtual.motorcycle import MotorcycleBench
+
+START, WRITE, READ, STOP = range(4)
+BusFunction = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int)
+SLICE_MICROS = 250
+OPTIBOOT = 0x7E00
+
+
+@dataclass(frozen=True)
+class PwmPin:
+    """Addresses and bits from the data sheet."""
+
+    control: int
+    connected: int
+    compare: int
+    port: int
+    bit: int
+
+    def level(self, data):
+        if not data[self.port - 1] >> self.bit & 1:  # the direction register
+            return 0.0
+        if data[self.control] & self.connected:
+            return data[self.compare] / 255
+        return float(data[self.port] >> self.bit & 1)
+
+
+MOTOR_PINS = {
+    "uno": {9: PwmPin(0x80, 0x80, 0x88, 0x25, 1), 10: PwmPin(0x80, 0x20, 0x8A, 0x25, 2)},
+    "megaatmega2560": {
+        9: PwmPin(0xB0, 0x20, 0xB4, 0x102, 6),
+        10: PwmPin(0xB0, 0x80, 0xB3, 0x25, 4),
+    },
+}
+ENCODER_PINS = {"uno": (ord("D"), 2, 3), "megaatmega2560": (ord("E"), 4, 5)}
+
+
+class Shared(ctypes.Structure):
+    _fields_ = (
+        ("encoder_wanted", ctypes.c_int32),
+        ("stretch_us", ctypes.c_int32),
+        ("sent_count", ctypes.c_int32),
+        ("sent", ctypes.c_uint8 * 256),
+    )
+
+
+@functools.cache
+def harness():
+    with TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("harness.c"), Path(folder, "harness.so")
+        flags = ["-O2", "-Wall", "-Werror", "-shared", "-fPIC"]
+        subprocess.run(["gcc", *flags, source, "-lsimavr", "-o", library], check=True)
+        loaded = ctypes.CDLL(library)
+    loaded.chip_make.restype = ctypes.POINTER(Shared)
+    loaded.chip_flash.restype = loaded.chip_data.restype = ctypes.POINTER(ctypes.c_uint8)
+    loaded.chip_micros.restype = ctypes.c_uint64
+    loaded.chip_run.restype = ctypes.c_bool
+    return loaded
+
+
+@functools.cache
+def optiboot():
+    """The Uno's bootloader. Built by this compiler, it fits its slot only without its blinking."""
+    with TemporaryDirectory() as folder:
+        image = Path(folder, "optiboot.elf")
+        subprocess.run(
+            [
+                *("avr-gcc", "-Os", "-w", "-mmcu=atmega328p", "-DF_CPU=16000000L"),
+                *("-DBAUD_RATE=115200", "-DLED_START_FLASHES=0", "-fno-split-wide-types"),
+                *("-nostartfiles", "-nostdlib", "-Wl,--relax,--gc-sections"),
+                f"-Wl,--section-start=.text={OPTIBOOT:#x},--section-start=.version=0x7ffe",
+                *(arduino_core() / "bootloaders/optiboot/optiboot.c", "-o", image),
+            ],
+            check=True,
+        )
+        return read_image(image)
+
+
+class Atmega:
+    """The Uno starts in its real bootloader; the Mega has none."""
+
+    def __init__(self, board, bench):
+        self.cable = Cable()
+        self._bench = bench
+        self._pins = MOTOR_PINS[board]
+        self._bus = BytewiseBus(bench)
+        self._bus_function = BusFunction(self._on_bus)
+        mcu, start = BOARDS[board].chip.mcu.encode(), OPTIBOOT if board == "uno" else 0
+        self._chip = harness().chip_make(mcu, start, *ENCODER_PINS[board], self._bus_function)
+        self._shared = self._chip.contents
+        self._data = harness().chip_data(self._chip)
+        self.flash = harness().chip_flash(self._chip)
+        if board == "uno":
+            self.program(optiboot())
+
+    @property
+    def micros(self):
+        return harness().chip_micros(self._chip)
+
+    def program(self, image):
+        for address, contents in image.flash.items():
+            ctypes.memmove(ctypes.addressof(self.flash.contents) + address, contents, len(contents))
+
+    def press_reset(self):
+        harness().chip_press_reset(self._chip)
+        self._bench.chip_reset()
+
+    def read_ram(self, address, size):
+        start = address & 0xFFFF
+        return bytes(self._data[start : start + size])
+
+    def run(self, until_micros):
+        waiting, shared = self.cable.to_board, self._shared
+        while (now := self.micros) < until_micros:
+            del waiting[: harness().chip_receive(self._chip, bytes(waiting), len(waiting))]
+            end = math.ceil(min(until_micros, now + SLICE_MICROS))
+            assert harness().chip_run(self._chip, ctypes.c_uint64(end)), "the AVR crashed"
+            self._bench.advance(self.micros)
+            for pin, registers in self._pins.items():
+                self._bench.pwm(pin, registers.level(self._data))
+            shared.encoder_wanted = self._bench.encoder
+            if shared.sent_count:
+                self.cable.to_host += bytes(shared.sent[: shared.sent_count])
+                return
+
+    def _on_bus(self, event, byte):
+        if event == START:
+            acknowledged = self._bus.start(byte, self.micros)
+            held = self._bus.stretch_micros
+            self._shared.stretch_us = round(held) if held < math.inf else -1
+            return acknowledged
+        if event == WRITE:
+            self._bus.write(byte)
+        elif event == STOP:
+            self._bus.stop(self.micros)
+        return self._bus.read() if event == READ else 0
+
+
+def bench_for(board, task, **options):
+    return MotorcycleBench(task, BOARDS[board].kit_for(task.rig.sensors), **options)
+
+
+def boot(board, firmware, task, **options):
+    """The image at `firmware`, in lockstep."""
+    image, bench = read_image(firmware), bench_for(board, task, **options)
+    chip = Atmega(board, bench)
+    chip.program(image)
+    return ImageBoard(chip, image, bench)

@@ -1,0 +1,165 @@
+/* An ATmega in simavr, for Python to drive: its UART, its I2C bus and a quadrature encoder. */
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <simavr/avr_ioport.h>
+#include <simavr/avr_twi.h>
+#include <simavr/avr_uart.h>
+#include <simavr/sim_avr.h>
+
+#define CYCLES_PER_US 16
+#define EDGE_CYCLES (40 * CYCLES_PER_US)
+#define BYTE_US 90 /* at 100 kHz; simavr by itself takes a tenth of that */
+#define MCUSR 0x54
+#define EXTRF 0x02
+
+enum { START, WRITE, READ, STOP };
+/* START answers whether a device acknowledges, and READ with a byte. */
+typedef int (*bus_function)(int event, int byte);
+
+typedef struct {
+    int32_t encoder_wanted;
+    int32_t stretch_us; /* set during START; negative holds the bus for ever */
+    int32_t sent_count;
+    uint8_t sent[256];
+} shared;
+
+typedef struct {
+    shared python;
+    avr_t *avr;
+    bus_function bus;
+    void *twi;
+    avr_irq_t *twi_input, *uart_input, *encoder_a, *encoder_b;
+    int32_t encoder, bus_delay_us;
+    avr_cycle_count_t next_edge;
+    bool uart_full;
+} chip;
+
+static void on_sent(avr_irq_t *irq, uint32_t byte, void *self)
+{
+    shared *python = self;
+    python->sent[python->sent_count++] = byte;
+}
+
+static void on_uart_room(avr_irq_t *irq, uint32_t value, void *self)
+{
+    ((chip *)self)->uart_full = false;
+}
+
+static void on_uart_full(avr_irq_t *irq, uint32_t value, void *self)
+{
+    ((chip *)self)->uart_full = value;
+}
+
+static void on_bus(avr_irq_t *irq, uint32_t value, void *self)
+{
+    chip *c = self;
+    avr_twi_msg_t message = ((avr_twi_msg_irq_t){.u.v = value}).u.twi;
+    if (message.msg & TWI_COND_STOP) {
+        c->bus(STOP, 0);
+    } else if (message.msg & TWI_COND_START) {
+        if (c->bus(START, message.addr)) {
+            avr_raise_irq(c->twi_input, avr_twi_irq_msg(TWI_COND_ACK, message.addr, 1));
+        }
+        c->bus_delay_us = c->python.stretch_us < 0 ? -1 : BYTE_US + 20 + c->python.stretch_us;
+    } else if (message.msg & TWI_COND_WRITE) {
+        c->bus(WRITE, message.data);
+        avr_raise_irq(c->twi_input, avr_twi_irq_msg(TWI_COND_ACK, message.addr, 1));
+        c->bus_delay_us = BYTE_US;
+    } else if (message.msg & TWI_COND_READ) {
+        avr_raise_irq(c->twi_input, avr_twi_irq_msg(TWI_COND_READ, message.addr, c->bus(READ, 0)));
+        c->bus_delay_us = BYTE_US;
+    }
+}
+
+/* Puts off the timer by which simavr ends the transfer that has just begun. */
+static void delay_bus(chip *c)
+{
+    for (avr_cycle_timer_slot_p slot = c->avr->cycle_timers.timer; slot; slot = slot->next) {
+        if (slot->param == c->twi) {
+            avr_cycle_timer_t timer = slot->timer;
+            avr_cycle_timer_cancel(c->avr, timer, c->twi);
+            if (c->bus_delay_us > 0) {
+                avr_cycle_timer_register_usec(c->avr, c->bus_delay_us, timer, c->twi);
+            }
+            break;
+        }
+    }
+    c->bus_delay_us = 0;
+}
+
+static void turn_encoder(chip *c)
+{
+    c->encoder += c->python.encoder_wanted > c->encoder ? 1 : -1;
+    int phase = c->encoder & 3;
+    avr_raise_irq(c->encoder_a, phase == 1 || phase == 2);
+    avr_raise_irq(c->encoder_b, phase >= 2);
+    c->next_edge = c->avr->cycle + EDGE_CYCLES;
+}
+
+static avr_irq_t *irq_of(chip *c, uint32_t device, int index)
+{
+    return avr_io_getirq(c->avr, device, index);
+}
+
+chip *chip_make(const char *mcu, uint32_t reset_address, char port, int a, int b, bus_function bus)
+{
+    chip *c = calloc(1, sizeof *c);
+    c->avr = avr_make_mcu_by_name(mcu);
+    avr_init(c->avr);
+    c->avr->frequency = CYCLES_PER_US * 1000000;
+    c->avr->codeend = c->avr->flashend;
+    c->avr->pc = c->avr->reset_pc = reset_address;
+    c->bus = bus;
+    for (avr_io_t *io = c->avr->io_port; io; io = io->next) {
+        if (!strcmp(io->kind, "twi")) c->twi = io;
+    }
+    c->twi_input = irq_of(c, AVR_IOCTL_TWI_GETIRQ(0), TWI_IRQ_INPUT);
+    c->encoder_a = irq_of(c, AVR_IOCTL_IOPORT_GETIRQ(port), a);
+    c->encoder_b = irq_of(c, AVR_IOCTL_IOPORT_GETIRQ(port), b);
+    uint32_t uart = AVR_IOCTL_UART_GETIRQ('0'), no_echo_or_sleep = 0;
+    avr_ioctl(c->avr, AVR_IOCTL_UART_SET_FLAGS('0'), &no_echo_or_sleep);
+    c->uart_input = irq_of(c, uart, UART_IRQ_INPUT);
+    avr_irq_register_notify(irq_of(c, uart, UART_IRQ_OUTPUT), on_sent, c);
+    avr_irq_register_notify(irq_of(c, uart, UART_IRQ_OUT_XON), on_uart_room, c);
+    avr_irq_register_notify(irq_of(c, uart, UART_IRQ_OUT_XOFF), on_uart_full, c);
+    avr_irq_register_notify(irq_of(c, AVR_IOCTL_TWI_GETIRQ(0), TWI_IRQ_OUTPUT), on_bus, c);
+    return c;
+}
+
+uint8_t *chip_flash(chip *c) { return c->avr->flash; }
+uint8_t *chip_data(chip *c) { return c->avr->data; }
+uint64_t chip_micros(chip *c) { return c->avr->cycle / CYCLES_PER_US; }
+
+void chip_press_reset(chip *c)
+{
+    avr_cycle_count_t now = c->avr->cycle;
+    avr_reset(c->avr);
+    c->avr->cycle = now;
+    c->avr->data[MCUSR] = EXTRF;
+    c->uart_full = false;
+}
+
+/* Returns how many of the bytes the UART took. */
+int chip_receive(chip *c, const uint8_t *bytes, int size)
+{
+    int count = 0;
+    while (count < size && !c->uart_full) avr_raise_irq(c->uart_input, bytes[count++]);
+    return count;
+}
+
+/* Until then, or until it has sent the end of a frame. False if it crashed. */
+bool chip_run(chip *c, uint64_t until_us)
+{
+    avr_t *avr = c->avr;
+    shared *python = &c->python;
+    python->sent_count = 0;
+    while (avr->cycle < until_us * CYCLES_PER_US && avr->state != cpu_Crashed) {
+        avr_run(avr);
+        if (c->bus_delay_us) delay_bus(c);
+        if (c->encoder != python->encoder_wanted && avr->cycle >= c->next_edge) turn_encoder(c);
+        if (python->sent_count && python->sent[python->sent_count - 1] == 0) break;
+    }
+    return avr->state != cpu_Crashed;
+}

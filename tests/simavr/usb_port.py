@@ -1,0 +1,65 @@
+"""An emulated Uno behind a pseudo-terminal, which behaves as its USB port does."""
+
+import os
+import select
+import time
+import tty
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+
+SLICE_MICROS = 1000
+
+
+class UsbPort:
+    """Opening it resets the Uno. The Uno runs no faster than the wall clock, and only while open."""
+
+    def __init__(self, chip):
+        self.chip = chip
+        self.waits_for_answers = lambda: False
+        """While true, the chip's time stands still until the host has answered each frame, so that
+        a busy test machine cannot make the host late."""
+        self._ours, theirs = os.openpty()
+        tty.setraw(theirs)
+        self.device = os.ttyname(theirs)
+        os.close(theirs)
+        os.set_blocking(self._ours, False)
+        self._poller = select.poll()
+        self._poller.register(self._ours, select.POLLIN)
+
+    def serve(self, done):
+        was_open, patience_ms = False, 0
+        cable = self.chip.cable
+        while not done.is_set():
+            events = sum(mask for _, mask in self._poller.poll(patience_ms))
+            is_open = not events & select.POLLHUP
+            if is_open and not was_open:
+                self.chip.press_reset()
+                cable.to_board.clear()
+            was_open = is_open
+            if events & select.POLLIN:
+                with suppress(OSError):
+                    cable.to_board += os.read(self._ours, 4096)
+            if not is_open:
+                time.sleep(0.002)
+                continue
+            started, before = time.perf_counter(), self.chip.micros
+            self.chip.run(before + SLICE_MICROS)
+            frame_ended = cable.to_host.endswith(b"\0")
+            with suppress(OSError):
+                os.write(self._ours, cable.to_host)
+            cable.to_host.clear()
+            patience_ms = 250 if frame_ended and self.waits_for_answers() else 0
+            time.sleep(max(started + (self.chip.micros - before) / 1e6 - time.perf_counter(), 0))
+        os.close(self._ours)
+
+
+@contextmanager
+def plugged_in(chip):
+    port, done = UsbPort(chip), Event()
+    server = Thread(target=port.serve, args=(done,))
+    server.start()
+    try:
+        yield port
+    finally:
+        done.set()
+        server.join()
