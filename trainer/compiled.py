@@ -1,9 +1,10 @@
 """The one way that learners use numba."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, typeof
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -22,6 +23,21 @@ def compiled(function: Function) -> Function:
     delete the `__pycache__` folder beside it.
     """
     return cast(Function, njit(cache=True, **_OPTIONS)(function))
+
+
+def compiled_once(function: Function) -> Function:
+    """As `compiled`, for Python callers whose arguments always have the types of the first call.
+    Not looking at them again saves 10 µs a call, where a whole PPO update may take 150."""
+    dispatcher: Any = compiled(function)
+    entry_point: Any = None
+
+    @wraps(function)
+    def call(*arguments: object) -> object:
+        nonlocal entry_point
+        entry_point = entry_point or dispatcher.compile(tuple(map(typeof, arguments)))
+        return entry_point(*arguments)
+
+    return cast(Function, call)
 
 
 def inner(function: Function) -> Function:

@@ -35,7 +35,7 @@ class Agent:
         start: Policy | None = None,
     ) -> None:
         """`start` gives the actor, its shape included, and the critic too if that fits."""
-        self.settings, self.random, self._feature_names = settings, random, task.features.names
+        self.random, self._feature_names = random, task.features.names
         hidden, tanh = settings.hidden, settings.activation == "tanh"
         if start:
             network = _trainable(start, task)
@@ -59,37 +59,41 @@ class Agent:
         span = task.features.high.astype(float) - task.features.low
         self.features = new_moments((1e-3 * span.clip(1e-6, 10)).astype(FLOAT))
         self.returns = new_moments(np.full(len(task.axes), 1e-6, FLOAT))
-        self.anneal(0)
+        self.follow(settings)
         if start:
             self._adopt(network, start.training)
+
+    def follow(self, settings: PpoSettings) -> None:
+        """Learn by these settings from now on. The networks keep their shapes."""
+        self.settings = settings
+        shared = settings.model_dump(include=set(Rules._fields))
+        self._rules = Rules(tanh_surrogate=settings.surrogate == "tanh", **shared)
+        self.anneal(0)
 
     def anneal(self, progress: float) -> None:
         """Set the noise and the learning rates for this point in training, from 0 to 1."""
         settings = self.settings
         self._rate_share = 1 - progress if settings.anneal else 1.0
         fall = settings.final_noise / settings.noise if settings.deviation == "annealed" else 1
-        self.distribution.deviation[:] = settings.noise * fall**progress
+        self.distribution.deviation.fill(settings.noise * fall**progress)
 
     def learn(self, experience: Experience, critic_only: bool = False) -> dict[str, float]:
         """One PPO update. Returns its metrics."""
-        settings, share = self.settings, self._rate_share
-        rules = Rules(
-            discount=settings.discount,
-            gae_lambda=settings.gae_lambda,
-            epochs=settings.epochs,
-            minibatch=settings.minibatch,
-            learning_rate=0.0 if critic_only else share * settings.learning_rate,
-            critic_learning_rate=share * (settings.critic_learning_rate or settings.learning_rate),
-            max_gradient=settings.max_gradient,
-            weight_decay=settings.weight_decay,
-            tanh_surrogate=settings.surrogate == "tanh",
-            clip=settings.clip,
-            tanh_slope=settings.tanh_slope,
-            entropy=settings.entropy,
-        )
+        settings, experience = self.settings, self._checked(experience)
+        actor_rate = 0.0 if critic_only else self._rate_share * settings.learning_rate
+        critic_rate = self._rate_share * (settings.critic_learning_rate or settings.learning_rate)
         reward, critic_error, kl = update(
-            *(self.actor, self.actor_adam, self.critic, self.critic_adam),
-            *(self.features, self.returns, self.distribution, experience, rules),
+            self.actor,
+            self.actor_adam,
+            actor_rate,
+            self.critic,
+            self.critic_adam,
+            critic_rate,
+            self.features,
+            self.returns,
+            self.distribution,
+            experience,
+            self._rules,
             new_key(self.random),
         )
         # A weight that is not finite makes the gradient's norm, and so every weight, NaN.
@@ -100,7 +104,8 @@ class Agent:
     def log_probabilities(self, features: Floats, actions: Floats) -> Floats:
         """[steps, axis], for actions that this policy took elsewhere, as on a board."""
         result = np.empty((len(actions), self.returns.shape[1]), FLOAT)
-        assess(self.actor, self.distribution, self.features, features, actions, result)
+        steps = Experience(features, actions, result, result, np.zeros(len(actions), np.int64))
+        assess(self.actor, self.distribution, self.features, *self._checked(steps)[:3])
         return result
 
     def deviation(self) -> Floats:
@@ -138,6 +143,22 @@ class Agent:
             arrays |= {f"{owner}.{name}": array for name, array in adam._asdict().items()}
         arrays |= {"outputs": self.actor.units[-1], "deviation": self.distribution.deviation}
         return arrays | {"features": self.features, "returns": self.returns}
+
+    def _checked(self, experience: Experience) -> Experience:
+        """Compiled code takes types and shapes on trust."""
+        features, actions, log_probabilities, rewards = (
+            np.ascontiguousarray(array, FLOAT) for array in experience[:4]
+        )
+        successors = np.ascontiguousarray(experience.successors, np.int64)
+        (steps,), (rows, width), axes = successors.shape, features.shape, self.returns.shape[1]
+        if not (
+            0 < steps <= rows
+            and width == len(self._feature_names)
+            and actions.shape == (steps, self.distribution.action_columns)
+            and log_probabilities.shape == rewards.shape == (steps, axes)
+        ):
+            raise ValueError("the experience's shapes do not fit this agent")
+        return Experience(features, actions, log_probabilities, rewards, successors)
 
     def _what_blew_up(self, experience: Experience) -> str:
         for name, values in zip(self._feature_names, experience.features.T, strict=True):

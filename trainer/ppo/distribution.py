@@ -23,6 +23,10 @@ class Distribution(NamedTuple):
     deviation: Floats
     """For each action, the standard deviation before the actor scales it."""
 
+    @property
+    def action_columns(self) -> int:
+        return 1 if self.kind == CATEGORICAL else len(self.axes)
+
 
 @inner
 def draw(distribution: Distribution, outputs: Floats, noise: Floats, actions: Floats) -> None:

@@ -36,12 +36,6 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, matrix_type, matrix, (row, column))
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    prototype = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.v{WIDTH}f32")
-    return builder.call(function, arguments, fastmath=("reassoc", "contract"))
-
-
 @intrinsic
 def zero(_: Any) -> Any:
     return _LANES(), lambda *_: _VECTOR(None)
@@ -88,7 +82,8 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, "fmuladd", _VECTOR, *arguments)
+        fused = ("contract",)
+        return builder.fadd(builder.fmul(*arguments[:2], flags=fused), arguments[2], flags=fused)
 
     return _LANES(a, b, c), emit
 
@@ -109,10 +104,15 @@ def add_totals(_: Any, matrix: Any, row: Any, column: Any, left: Any, right: Any
     """matrix[row, column : column + 2] += sum(left), sum(right)"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def fold(a: Any, b: Any, *halves: list[int]) -> Any:
+            masks = (ir.VectorType(cgutils.int32_t, len(half))(half) for half in halves)
+            return builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
+
+        sums = fold(*arguments[3:], [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
+        sums = fold(sums, sums, [0, 1, 2, 3], [4, 5, 6, 7])
+        sums = fold(sums, sums, [0, 1], [2, 3])
         address = _address(context, builder, signature, arguments)
-        for index, lanes in enumerate(arguments[3:]):
-            cell = cgutils.gep(builder, address, index)
-            total = _call(builder, "vector.reduce.fadd", ir.FloatType(), builder.load(cell), lanes)
-            builder.store(total, cell)
+        pair = builder.bitcast(address, sums.type.as_pointer())
+        builder.store(builder.fadd(builder.load(pair, align=4), sums), pair, align=4)
 
     return types.none(matrix, types.intp, types.intp, left, right), emit

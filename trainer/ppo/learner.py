@@ -92,16 +92,16 @@ class PpoLearner:
 
     def _enter(self, stage: int) -> None:
         self._stage, self._stage_steps = stage, 0
-        settings = self.agent.settings = self._settings[stage]
+        settings = self._settings[stage]
+        self.agent.follow(settings)
         seed = self._seed * len(self._stages) + stage
         self._environment = make_environment(self._stages[stage], settings.environments, seed)
         self._episodes = new_episodes(self._environment.features)
 
         steps, axes = settings.environments * settings.horizon, len(self._task.axes)
-        outputs = len(self.agent.distribution.axes)
         self._buffer = Experience(
             np.empty((2 * steps + settings.environments, len(self._task.features.names)), FLOAT),
-            np.zeros((steps, 1 if self.agent.distribution.kind == CATEGORICAL else outputs), FLOAT),
+            np.zeros((steps, self.agent.distribution.action_columns), FLOAT),
             np.empty((steps, axes), FLOAT),
             np.empty((steps, axes), FLOAT),
             np.empty(steps, np.int64),

@@ -131,26 +131,28 @@ def backward(net: Net, count: int) -> None:
 @inner
 def descend(net: Net, adam: Adam, rate: float, max_gradient: float, decay: float) -> None:
     """One move of Adam with decoupled weight decay, which uses up the gradient."""
-    size = net.weights.size
-    weights, gradient = net.weights.reshape(size), net.gradient.reshape(size)
-    free, mean, square = adam.free.reshape(size), adam.mean.reshape(size), adam.square.reshape(size)
+    layers, rows, row_size = net.weights.shape
+    flat = (layers, rows * row_size)
+    weights, gradient = net.weights.reshape(flat), net.gradient.reshape(flat)
+    free, mean, square = adam.free.reshape(flat), adam.mean.reshape(flat), adam.square.reshape(flat)
     squared_norm = FLOAT(0)
-    for i in range(size):
-        gradient[i] *= free[i]
-        squared_norm += gradient[i] * gradient[i]
-    shrink = FLOAT(min(1.0, max_gradient / (math.sqrt(squared_norm) + 1e-6)))
+    for layer in range(layers):
+        for i in range(net.widths[layer + 1] * row_size):
+            squared_norm += free[layer, i] * gradient[layer, i] ** 2
+    shrink = FLOAT(min(max_gradient / (math.sqrt(squared_norm) + 1e-6), 1.0))
     adam.moves[0] += 1
     moves = float(adam.moves[0])
     step, unbias = FLOAT(rate / (1 - 0.9**moves)), FLOAT(1 / (1 - 0.999**moves))
     kept = FLOAT(1 - rate * decay)
-    for i in range(size):
-        # Never quite zero, or a dead unit's averages would decay into slow subnormal numbers.
-        slope = gradient[i] * shrink + FLOAT(1e-15)
-        mean[i] += FLOAT(0.1) * (slope - mean[i])
-        square[i] += FLOAT(0.001) * (slope * slope - square[i])
-        move = step * mean[i] / (np.sqrt(square[i] * unbias) + FLOAT(1e-8))
-        weights[i] = kept * weights[i] - free[i] * move
-        gradient[i] = 0
+    for layer in range(layers):
+        for i in range(net.widths[layer + 1] * row_size):
+            # Never quite zero, or a dead unit's averages would decay into slow subnormal numbers.
+            slope = gradient[layer, i] * shrink + FLOAT(1e-15)
+            m = mean[layer, i] = FLOAT(0.9) * mean[layer, i] + FLOAT(0.1) * slope
+            v = square[layer, i] = FLOAT(0.999) * square[layer, i] + FLOAT(0.001) * slope * slope
+            move = step * m / (np.sqrt(v * unbias) + FLOAT(1e-8))
+            weights[layer, i] = kept * weights[layer, i] - free[layer, i] * move
+            gradient[layer, i] = 0
 
 
 @inner

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl2mcu.rig import Floats
-from rl2mcu.trainer.compiled import compiled, inner
+from rl2mcu.trainer.compiled import compiled_once, inner
 from rl2mcu.trainer.environment.call import advance
 from rl2mcu.trainer.ppo.chance import sample
 from rl2mcu.trainer.ppo.distribution import Distribution, draw, log_probability
@@ -23,16 +23,16 @@ class Episodes(NamedTuple):
     features: Floats
     """[feature, environment]: what each environment shows now."""
     running: NDArray[np.float64]
-    """[environment, 3]: the return and length so far, and 1 once its first episode is over."""
+    """[3, environment]: the return and length so far, and 1 once its first episode is over."""
     recent: NDArray[np.float64]
     """How many have ended, and their return and length, averaged over about RECENT_EPISODES."""
 
 
 def new_episodes(features: Floats) -> Episodes:
-    return Episodes(features.copy(), np.zeros((features.shape[1], 3)), np.zeros(3))
+    return Episodes(features.copy(), np.zeros((3, features.shape[1])), np.zeros(3))
 
 
-@compiled
+@compiled_once
 def roll_out(
     environment: tuple[int, ...],
     episodes: Episodes,
@@ -80,7 +80,7 @@ def roll_out(
     return int(used)
 
 
-@compiled
+@compiled_once
 def assess(
     actor: Net,
     distribution: Distribution,
@@ -116,16 +116,19 @@ def _transpose(source: Floats, target: Floats, rows: int, columns: int) -> None:
 def _count_episodes(
     episodes: Episodes, rewards: Floats, terminated: Floats, truncated: Floats
 ) -> None:
-    _, running, recent = episodes
-    for row in range(len(running)):
-        for axis in range(len(rewards)):
-            running[row, 0] += rewards[axis, row]
-        running[row, 1] += 1
+    returns, lengths, is_whole = episodes.running[0], episodes.running[1], episodes.running[2]
+    recent = episodes.recent
+    for axis in range(len(rewards)):
+        for row in range(len(returns)):
+            returns[row] += rewards[axis, row]
+    for row in range(len(returns)):
+        lengths[row] += 1
+        if terminated[row] + truncated[row] == 0:
+            continue
         # First episodes are cut short to stagger the rest, so only a fall makes one count.
-        if terminated[row] or (truncated[row] and running[row, 2]):
+        if terminated[row] or is_whole[row]:
             recent[0] += 1
             weight = 1 / min(recent[0], RECENT_EPISODES)
-            recent[1] += weight * (running[row, 0] - recent[1])
-            recent[2] += weight * (running[row, 1] - recent[2])
-        if terminated[row] or truncated[row]:
-            running[row, 0], running[row, 1], running[row, 2] = 0, 0, 1
+            recent[1] += weight * (returns[row] - recent[1])
+            recent[2] += weight * (lengths[row] - recent[2])
+        returns[row], lengths[row], is_whole[row] = 0, 0, 1

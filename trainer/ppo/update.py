@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rl2mcu.rig import Floats
-from rl2mcu.trainer.compiled import compiled, inner
+from rl2mcu.trainer.compiled import compiled_once, inner
 from rl2mcu.trainer.ppo.chance import shuffle
 from rl2mcu.trainer.ppo.distribution import Distribution, differentiate, log_probability
 from rl2mcu.trainer.ppo.moments import (
@@ -41,14 +41,12 @@ class Experience(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """The settings of that name, as they stand for this update."""
+    """The settings of these names, in a form that compiled code takes."""
 
     discount: float
     gae_lambda: float
     epochs: int
     minibatch: int
-    learning_rate: float
-    critic_learning_rate: float
     max_gradient: float
     weight_decay: float
     tanh_surrogate: bool
@@ -57,12 +55,14 @@ class Rules(NamedTuple):
     entropy: float
 
 
-@compiled
+@compiled_once
 def update(
     actor: Net,
     actor_adam: Adam,
+    actor_rate: float,
     critic: Net,
     critic_adam: Adam,
+    critic_rate: float,
     feature_moments: Moments,
     return_moments: Moments,
     distribution: Distribution,
@@ -105,14 +105,10 @@ def update(
         for part in range(parts):
             minibatch = order[part * steps // parts : (part + 1) * steps // parts]
             squares += _critic_gradient(critic, inputs, returns, minibatch)
-            descend(
-                critic, critic_adam, rules.critic_learning_rate, rules.max_gradient, np.float64(0)
-            )
-            if rules.learning_rate > 0:
+            descend(critic, critic_adam, critic_rate, rules.max_gradient, np.float64(0))
+            if actor_rate > 0:
                 divergence += _actor_gradient(actor, distribution, rules, lesson, minibatch)
-                descend(
-                    actor, actor_adam, rules.learning_rate, rules.max_gradient, rules.weight_decay
-                )
+                descend(actor, actor_adam, actor_rate, rules.max_gradient, rules.weight_decay)
 
     if not is_new:
         include(feature_moments, features)
