@@ -11,6 +11,10 @@ from typing import Literal, Self
 VERSION = 1
 BAUD = 500_000
 """Exact on a 16 MHz AVR. Native USB ignores it."""
+CHUNK = 192
+"""The most bytes in one read or upload."""
+AVR_CHUNK = 28
+"""An upload and an action must fit together in the 64 bytes of an AVR's serial buffer."""
 ACTION_TIMEOUT_MS = 40
 """A host that sends actions is lost after this long (two periods, if longer) with no fresh one."""
 SILENCE_TIMEOUT_MS = 500

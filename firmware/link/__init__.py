@@ -54,6 +54,8 @@ def _render_header(rig: Rig) -> str:
             "rig_hash": f"{rig.hash:#010x}UL",
             **{f"{name}_count": length for name, length in array_lengths(rig).items()},
         },
+        chunk=protocol.CHUNK,
+        avr_chunk=protocol.AVR_CHUNK,
         rig_region=rig_region(rig),
         enums=protocol.ENUMS,
         messages=protocol.MESSAGES,

@@ -60,6 +60,10 @@ class Conversation:
         self.wire.write(b"\0" + frame(message))
         self._last_sent = self.wire.clock()
 
+    def interject(self, message: Message) -> None:
+        """Send a stop from any thread, under a number whose reply nobody waits for."""
+        self.send(pack(message, (self._sequence - 1) % 2**16))
+
     def keep_alive(self) -> None:
         if self.wire.clock() - self._last_sent > HEARTBEAT_SECONDS:
             self.send(HEARTBEAT)

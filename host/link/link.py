@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from rl2mcu.errors import CheckError, InputError, unknown
 from rl2mcu.firmware import protocol
 from rl2mcu.firmware.link import array_lengths
-from rl2mcu.firmware.protocol import Mode, Region, Source, State
+from rl2mcu.firmware.protocol import Mode, Region, State
 from rl2mcu.host.link.conversation import Conversation, RefusedError
 from rl2mcu.host.link.differences import differences
 from rl2mcu.host.link.frames import layout, unpack
@@ -55,7 +55,6 @@ class Link:
         """Each is called with every tick as it arrives: a log, a plot."""
         self.latest: Tick | None = None
         """The newest tick to arrive, which `tick` may not have returned yet."""
-        self.lost_ticks = 0
         self._conversation = Conversation(wire)
         self._unread: deque[Tick] = deque()
         self._answering = 0
@@ -134,12 +133,16 @@ class Link:
         self._conversation.request(protocol.EMERGENCY_STOP)
         self._armed = False
 
+    def cut(self) -> None:
+        """An emergency stop that any thread may send, unconfirmed, even during an upload."""
+        self._conversation.interject(protocol.EMERGENCY_STOP)
+
     def settle(self) -> Tick:
         """Follow a stopped rig until its outputs are off."""
         deadline = self.wire.clock() + LANDING_SECONDS
         while True:
             tick = self.tick()
-            if tick.state is not State.RUNNING and tick.source is Source.OFF and not self.backlog:
+            if tick.off and not self.backlog:
                 return tick
             if self.wire.clock() > deadline:
                 raise CheckError("the rig has not come to rest: hold it, and switch it off")
@@ -261,11 +264,8 @@ class Link:
         if tick is None:
             self._conversation.deframer.bad_frames += 1
             return
-        if tick.gap and self.latest:
-            ahead = ticks_between(self.latest.number, tick.number)
-            if ahead <= 0:  # a repeat
-                return
-            self.lost_ticks += ahead - 1
+        if tick.gap and self.latest and ticks_between(self.latest.number, tick.number) < 1:
+            return  # a repeat
         self.latest = tick
         self._unread.append(tick)
         for watcher in self.watchers:

@@ -35,7 +35,9 @@ TAIL_BYTES = 1 << 16
 class LogWriter:
     """Add it to `Link.watchers`. An existing log of the same rig is continued, after a gap."""
 
-    def __init__(self, path: Path, rig: Rig) -> None:
+    def __init__(self, path: Path, rig: Rig, *, idle: bool = True) -> None:
+        """Unless `idle`, leave out the ticks in which the rig is off."""
+        self._idle = idle
         signals = _as_text(rig.readings + rig.outputs)
         own = _own_columns(rig)
         columns = [*map(own.get, BEFORE_SIGNALS), *names(signals), *map(own.get, AFTER_SIGNALS)]
@@ -61,11 +63,11 @@ class LogWriter:
         self.close()
 
     def __call__(self, tick: Tick) -> None:
+        if not self._idle and tick.off:
+            return
         previous, self._previous = self._previous, tick
-        passed = 1
-        if tick.gap and previous:
-            passed = max(1, ticks_between(previous.number, tick.number))
-        self._time += passed * self._period
+        passed = ticks_between(previous.number, tick.number) if previous else 0
+        self._time += max(1, passed) * self._period
         if tick.state is State.RUNNING:
             same = previous and previous.state is State.RUNNING and previous.episode == tick.episode
             self._episode += not same
@@ -77,7 +79,7 @@ class LogWriter:
             self._states[tick.state],
             self._sources[tick.source],
             self._reasons[tick.reason],
-            tick.gap or previous is None,
+            tick.gap or passed != 1,
             tick.number,
             tick.micros,
             tick.battery,

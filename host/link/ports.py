@@ -13,16 +13,14 @@ import serial
 from serial.tools.list_ports import comports
 
 from rl2mcu.errors import InputError
+from rl2mcu.firmware.boards import BOARDS
 from rl2mcu.firmware.protocol import BAUD
 from rl2mcu.host.link.wires import LinkLostError
 
-ARDUINO = 0x2341
-BOARD_VENDORS = {ARDUINO, 0x2A03, 0x239A, 0x16C0, 0x2E8A}
-"""Arduino (twice), Adafruit, Teensy, Raspberry Pi."""
+BOARD_VENDORS = {vendor for board in BOARDS.values() for vendor, _ in board.usb_ids}
 BRIDGE_VENDORS = {0x1A86, 0x0403, 0x10C4}
 """The USB-serial chips on clones, and on much else: WCH, FTDI, Silicon Labs."""
-BOOTLOADERS = {(ARDUINO, product) for product in (0x004E, 0x0054, 0x0057)}
-"""MKR1000, MKR WiFi 1010 and Nano 33 IoT. A sketch's product number is 0x8000 higher."""
+BOOTLOADERS = {usb_id for board in BOARDS.values() for usb_id in board.bootloader_usb_ids}
 WAIT_SECONDS = 0.02
 WRITE_SECONDS = 0.5
 

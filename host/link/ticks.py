@@ -41,6 +41,30 @@ class Tick(NamedTuple):
     gap: bool
     """The tick before this one did not arrive."""
 
+    @property
+    def off(self) -> bool:
+        """Not running, and the outputs were off for the whole period before."""
+        return self.state is not State.RUNNING and self.source is Source.OFF
+
+
+class Tally:
+    """Counts how the periods went that began with the rig running. Call it with each tick."""
+
+    def __init__(self) -> None:
+        self.ticks = self.missed = self.lost = self.board_bad_frames = self.load = 0
+        self._previous: Tick | None = None
+
+    def __call__(self, tick: Tick) -> None:
+        previous, self._previous = self._previous, tick
+        if previous is None or (passed := ticks_between(previous.number, tick.number)) < 1:
+            return
+        self.board_bad_frames += (tick.board_bad_frames - previous.board_bad_frames) % 256
+        if previous.state is State.RUNNING:
+            self.ticks += passed
+            self.lost += passed - 1
+            self.missed += tick.source is Source.HELD
+            self.load = max(self.load, tick.load)
+
 
 class FixedPoint:
     """Turns values of some signals into the integers that the board takes."""

@@ -46,7 +46,7 @@ def test_every_message_arrives_as_it_was_sent(receive):
     for filler in (lambda n: bytes(n), lambda n: b"\xff" * n, random.randbytes):
         for message in protocol.MESSAGES[2:]:
             header = bytes([protocol.VERSION, message.code, len(messages), 0])
-            chunk = 192 if message is UPLOAD else 0
+            chunk = protocol.CHUNK if message is UPLOAD else 0
             messages.append(header + filler(layout(message, LENGTHS).size - 4 + chunk))
     assert receive(b"".join(map(frame, messages))) == [(FRESH, m) for m in messages]
 
@@ -121,7 +121,7 @@ def test_each_compiler_lays_messages_out_as_python_packs_them(compiler, tmp_path
 
 def test_the_motorcycles_frames_fit_an_unos_buffers():
     lengths = array_lengths(rig_with(outputs=1))
-    upload = b"\0" + frame(pack(UPLOAD, 0, 0) + bytes(28))
+    upload = b"\0" + frame(pack(UPLOAD, 0, 0) + bytes(protocol.AVR_CHUNK))
     action = b"\0" + frame(pack(ACTION, 0, 0, 0, lengths=lengths))
     assert len(upload + action) < 64
     assert len(frame(bytes(layout(protocol.STATE, lengths).size))) < 64

@@ -1,0 +1,91 @@
+"""The one page, and the server that offers it to this machine alone."""
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from importlib.resources import files
+from typing import Protocol
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import StreamingResponse
+from nicegui import Client, app, ui
+
+from rl2mcu.firmware.kits import USUAL_KITS
+from rl2mcu.host.console import panels
+from rl2mcu.host.console.guard import SameOriginOnly
+from rl2mcu.host.console.plots import Plots
+from rl2mcu.host.console.station import Station
+from rl2mcu.host.link.ticks import Tick
+
+FRAME_SECONDS = 0.1
+ASSETS = files(__package__) / "assets"
+
+
+class Card(Protocol):
+    def refresh(self, tick: Tick, /) -> None: ...
+
+
+def build_page(station: Station) -> None:
+    rig = station.link.rig
+    ui.add_css(ASSETS.joinpath("console.css").read_text("utf-8"))
+    ui.add_head_html(f"<script>{ASSETS.joinpath('console.js').read_text('utf-8')}</script>")
+    ui.colors(primary="#2563eb")
+    top = panels.TopBar(station)
+    cards: list[Card] = []
+    with ui.element().classes("columns"):
+        with ui.element().classes("stack"):
+            cards += [panels.RigCard(station), panels.BoardCard(station)]
+            if rig.sensors in USUAL_KITS:
+                cards.append(panels.TrimCard(station))
+            if station.targets:
+                cards.append(panels.TargetsCard(station))
+        cards.append(Plots(rig, station.history))
+        with ui.element().classes("stack"):
+            cards.append(panels.PolicyCard(station))
+
+    async def refresh() -> None:
+        tick = station.link.latest
+        top.refresh(tick)
+        for card in cards if tick else ():
+            card.refresh(tick)
+        # The next frame waits until this one is drawn, so a slow or hidden page has no backlog.
+        with suppress(TimeoutError):
+            await ui.run_javascript("new Promise(requestAnimationFrame)", timeout=5)
+
+    ui.timer(FRAME_SECONDS, refresh)
+
+
+def serve_page(station: Station, listener: socket.socket, started: Callable[[], None]) -> None:
+    """Until Ctrl-C. Once in a process, as NiceGUI's state is global."""
+
+    def page_closed() -> None:
+        if not any(client.has_socket_connection for client in Client.instances.values()):
+            station.submit(station.abandon)
+
+    def log_so_far() -> Iterator[bytes]:
+        left = station.log_path.stat().st_size
+        with station.log_path.open("rb") as file:
+            while chunk := file.read(min(left, 1 << 20)):
+                left -= len(chunk)
+                yield chunk
+
+    site = FastAPI(openapi_url=None)
+    site.get("/log.csv")(lambda: StreamingResponse(log_so_far(), media_type="text/csv"))
+    ui.page("/")(lambda: build_page(station))
+    app.on_disconnect(page_closed)
+    app.on_startup(started)
+    ui.run_with(
+        site,
+        title="rl2mcu console",
+        tailwind=False,
+        binding_refresh_interval=None,
+        message_history_length=0,
+        gzip_middleware_factory=None,
+        show_welcome_message=False,
+    )
+    guarded = SameOriginOnly(site, listener.getsockname()[1])
+    config = uvicorn.Config(
+        guarded, log_level="warning", ws_per_message_deflate=False, timeout_graceful_shutdown=1
+    )
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,169 @@
+"""A thread that keeps one link going, and does on it what pages ask between two ticks."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from rl2mcu.codegen.export import Export
+from rl2mcu.errors import CheckError, Rl2mcuError
+from rl2mcu.firmware.protocol import Mode, State
+from rl2mcu.host.link.history import History
+from rl2mcu.host.link.link import Link
+from rl2mcu.host.link.log import LogWriter
+from rl2mcu.host.link.ticks import Tally
+from rl2mcu.host.link.wires import LinkLostError, MachineWire
+from rl2mcu.host.trim import DRIFT_SECONDS, lean_error
+from rl2mcu.host.virtual.board import VirtualBoard
+from rl2mcu.rig import Signal
+from rl2mcu.trainer.task import Task, load_task
+
+Result = TypeVar("Result")
+HISTORY_SECONDS = 10.0
+PLANT_TARGETS = [Signal(name=f"target_{axis}", unit="m", low=-2, high=2) for axis in "xyz"]
+"""The quadrotor reads only its distance from the target, which is a state of its plant."""
+
+
+class Station:
+    """Any thread may read its attributes and call `target`, `submit` and `stop`. Its other
+    methods are jobs to submit."""
+
+    def __init__(self, link: Link, task: Task | None, folder: Path) -> None:
+        self.link, self.task, self.folder = link, task, folder
+        board = link.wire.machine if isinstance(link.wire, MachineWire) else None
+        self.bench = bench = board.bench if isinstance(board, VirtualBoard) else None
+        self.targets = [signal for signal in link.rig.inputs if signal.target]
+        if bench:
+            self.targets += [s for s in PLANT_TARGETS if s.name in bench.simulation.names]
+        self._policy_names: dict[int, str] = {}
+        self.history = History(link.rig, HISTORY_SECONDS)
+        self.log_path = folder / "console.csv"
+        self.problem = ""
+        """Why there is no link, while there is none."""
+        self.tally = Tally()
+        self._take_charge()
+        self._armed_here = False
+        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="station", daemon=True)
+        self._log = LogWriter(self.log_path, link.rig, idle=False)
+        link.watchers += [self.history, self._log, self.tally]
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
+        self._log.close()
+
+    @property
+    def policy_name(self) -> str:
+        return self._policy_names.get(self.link.identity.policy_hash, "its own")
+
+    def target(self, name: str) -> float:
+        if self.bench and name not in self.link.targets:
+            return float(self.bench.simulation[name][0])
+        return self.link.targets[name]
+
+    def submit(self, job: Callable[[], Result]) -> Future[Result]:
+        """Without a link it fails: nothing that was asked then happens after a reconnection."""
+        future: Future[Result] = Future()
+        self._jobs.append((job, future))
+        if self.problem:
+            self._refuse_jobs()
+        return future
+
+    def stop(self) -> Future[None]:
+        """Cut the motors now, ahead of any job; the future confirms it."""
+        with suppress(LinkLostError):
+            self.link.cut()
+        return self.submit(self._stop)
+
+    def arm(self) -> None:
+        self._armed_here = True
+        self.link.arm(Mode.BOARD)
+
+    def hold(self) -> None:
+        self.link.stop()
+        self._armed_here = False
+
+    def abandon(self) -> None:
+        """Nobody is watching any more."""
+        if self._armed_here:
+            self.hold()
+
+    def send(self, exported: Export, name: str) -> None:
+        self.link.send_policy(exported.blob, exported.shape)
+        self._policy_names[exported.hash] = name
+
+    def set_target(self, name: str, value: float) -> None:
+        if self.bench and name not in self.link.targets:
+            self.bench.simulation[name] = value
+        else:
+            self.link.set_targets({name: value})
+
+    def set_trim(self, value: float) -> None:
+        self.link.set_trim(value)
+        self.trim = value
+        self.history.steady_ticks = 0
+
+    def trim_from_drift(self) -> None:
+        period = self.link.rig.period
+        ticks = round(DRIFT_SECONDS / period)
+        if self.history.steady_ticks < ticks:
+            raise CheckError(f"let it balance untouched for {DRIFT_SECONDS:g} s first")
+        plant = (self.task or load_task("motorcycle")).parameters
+        rows = self.history.last(ticks)[:, [0, 1, 2, -1]]
+        self.set_trim(self.trim - lean_error(rows, period, plant))
+
+    def _take_charge(self) -> None:
+        if self.link.tick().state is not State.RUNNING:
+            self.link.stop()  # or a motorcycle would arm itself in the hand that trims it
+        self.trim = self.link.trim()
+        self.signs_confirmed = self.link.settings().signs_confirmed
+
+    def _stop(self) -> None:
+        self.link.emergency_stop()
+        self._armed_here = False
+
+    def _run(self) -> None:
+        try:
+            while not self._closing.is_set():
+                try:
+                    self._reconnect() if self.problem else self._serve()
+                except (Rl2mcuError, OSError) as error:
+                    self.problem = str(error)
+                    self._refuse_jobs()
+                    self._closing.wait(0.2)
+        finally:
+            self.problem = "the console has stopped: start it again"
+            self._refuse_jobs()
+            self.link.close()
+
+    def _serve(self) -> None:
+        self.link.tick()
+        while self._jobs and not self.link.backlog:
+            job, future = self._jobs.popleft()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)
+
+    def _reconnect(self) -> None:
+        self.link.reconnect(0.0)
+        self._take_charge()
+        self._armed_here = False
+        self.problem = ""
+
+    def _refuse_jobs(self) -> None:
+        with suppress(IndexError):
+            while True:
+                _, future = self._jobs.popleft()
+                if future.set_running_or_notify_cancel():
+                    future.set_exception(LinkLostError(self.problem))

@@ -1,0 +1,27 @@
+"""The motorcycle's true balance point, from how its wheel drifts while it balances."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rl2mcu.rig import Floats
+
+DRIFT_SECONDS = 3.0
+END_SECONDS = 0.3
+"""Speeds are averaged over this long at each end, as one encoder count is 13 rad/s."""
+
+
+def lean_error(rows: Floats, period: float, plant: Mapping[str, float]) -> float:
+    """By how much the lean reads too high. `rows` are lean, its rate, wheel speed and duty.
+
+    Only gravity changes the angular momentum of body and wheel together, so that change gives
+    the true mean lean, whatever the controller and the motor did.
+    """
+    lean, rate, wheel, duty = rows.T.astype(float)
+    if wheel.min() >= 0 and duty.mean() < 0:  # a tachometer knows no direction
+        wheel = -wheel
+    wheel_inertia = plant["wheel_inertia"]
+    momentum = (plant["inertia"] + wheel_inertia) * rate + wheel_inertia * wheel
+    offsets = np.cumsum(lean) * period - momentum / plant["gravity_torque"]
+    ends = max(1, round(END_SECONDS / period))
+    return float((offsets[-ends:].mean() - offsets[:ends].mean()) / ((len(rows) - ends) * period))

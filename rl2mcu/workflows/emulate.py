@@ -1,0 +1,58 @@
+"""Serve a virtual board on a port, in real time."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from rl2mcu.host.link.server import open_endpoint, serve
+from rl2mcu.workflows.opening import open_with_task
+from rl2mcu.workflows.rigs import Numbers, virtual_board, with_parameters
+
+
+@dataclass(frozen=True)
+class Serving:
+    port: str
+    rig: str
+
+
+@dataclass(frozen=True)
+class Change:
+    state: str
+    reason: str | None
+    advice: str | None
+    seconds: float
+    """In the board's time."""
+
+
+def emulate(
+    policy: str | Path,
+    *,
+    task: str | Path | None = None,
+    parameters: Numbers | None = None,
+    image: str | Path | None = None,
+    seed: int = 0,
+    output: str | None = None,
+    normalize: str | Path | None = None,
+) -> Iterator[Serving | Change]:
+    """Yields the port, and then each change of state. The board runs while this is iterated.
+
+    With an `image`, a SAMD21 model boots that, and `policy` only names the plant.
+    """
+    actor, loaded = open_with_task(policy, task, output=output, normalize=normalize)
+    with ExitStack() as stack:
+        if image is None:
+            board = virtual_board(actor, loaded, parameters, seed)
+        else:
+            from rl2mcu.host.samd21.board import ImageBoard
+
+            board = ImageBoard.boot(Path(image), with_parameters(loaded, parameters), seed=seed)
+        stack.enter_context(closing(board))
+        endpoint = stack.enter_context(closing(open_endpoint()))
+        yield Serving(endpoint.port, loaded.name)
+        shown = None
+        for ticks, _ in enumerate(serve(board, endpoint)):
+            if (board.state, board.reason) != shown:
+                shown = state, reason = board.state, board.reason
+                why = (str(reason), reason.meaning) if reason else (None, None)
+                yield Change(str(state), *why, round(ticks * loaded.rig.period, 6))

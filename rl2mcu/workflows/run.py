@@ -1,0 +1,144 @@
+"""Run a policy on a rig, and record it."""
+
+import math
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rl2mcu.controller import Controller
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.firmware.kits import USUAL_KITS
+from rl2mcu.firmware.protocol import Mode, Reason, State
+from rl2mcu.host.link.link import Link, check_targets
+from rl2mcu.host.link.log import LogWriter
+from rl2mcu.host.link.readiness import arm_when_ready
+from rl2mcu.host.link.ticks import Tally
+from rl2mcu.host.link.weights import export_for
+from rl2mcu.host.link.wires import LinkLostError
+from rl2mcu.terminal import say
+from rl2mcu.workflows.rigs import Numbers, in_si_units, open_for_port, open_link, rig_of
+
+MODES = {"board": Mode.BOARD, "host": Mode.HOST}
+VIRTUAL_SECONDS = 60.0
+ROUND_TRIPS = 50
+
+
+@dataclass(frozen=True)
+class Ran:
+    port: str
+    on: str
+    ticks: int
+    """Periods for which the policy drove the rig."""
+    seconds: float
+    """The same, in the board's time."""
+    missed: int
+    """Periods in which the host's action came too late to be applied."""
+    lost: int
+    """Ticks whose report never reached the host."""
+    bad_frames: int
+    """Damaged frames, in both directions."""
+    load_percent: int
+    """The largest share of its period that a tick took on the board."""
+    round_trip_ms: float | None
+    """The median before the run; None in lockstep."""
+    fault: str | None
+    """What ended the run early: one of the board's reasons, or `link_lost`."""
+    advice: str | None
+    log: Path | None
+
+
+def run(
+    policy: str | Path,
+    port: str,
+    *,
+    on: str = "board",
+    seconds: float | None = None,
+    log: str | Path | None = None,
+    task: str | Path | None = None,
+    targets: Numbers | None = None,
+    parameters: Numbers | None = None,
+    output: str | None = None,
+    normalize: str | Path | None = None,
+) -> Ran:
+    """Without `seconds` it runs until Ctrl-C or a fault, or for a minute on the virtual board,
+    whose plant `parameters` change."""
+    if on not in MODES:
+        raise InputError(unknown("place for --on", on, MODES))
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError("--seconds must be a number above 0")
+    seconds = seconds or (VIRTUAL_SECONDS if port == "virtual" else math.inf)
+    actor, loaded = open_for_port(policy, task, port, output=output, normalize=normalize)
+    rig = rig_of(actor, loaded)
+    wanted = in_si_units(targets)
+    check_targets(rig, wanted)
+
+    with ExitStack() as stack:
+        link = stack.enter_context(open_link(port, actor, loaded, parameters))
+        if log:
+            link.watchers.append(stack.enter_context(LogWriter(Path(log), rig)))
+        if on == "board":
+            exported = export_for(link.identity, actor)
+            link.send_policy(exported.blob, exported.shape)
+        link.set_targets(wanted)
+        trip = None if port == "virtual" else 1000 * float(np.median(link.round_trips(ROUND_TRIPS)))
+        if on == "host" and trip and trip > 1000 * rig.period:
+            raise InputError(
+                f"a round trip to the board takes {trip:.1f} ms, more than the period of "
+                f"{1000 * rig.period:g} ms: use --on board"
+            )
+        if rig.sensors in USUAL_KITS and not link.settings().signs_confirmed:
+            say(f"Note: {Reason.SIGNS_UNCONFIRMED.meaning}.")
+        if seconds == math.inf:
+            say("Ctrl-C stops the rig gently, and a second Ctrl-C cuts its motors.")
+        tally = Tally()
+        try:
+            reason = _episode(link, actor.source if on == "host" else None, seconds, tally)
+            fault, advice = (str(reason), reason.meaning) if reason else (None, None)
+        except LinkLostError as error:
+            fault, advice = "link_lost", str(error)
+        return Ran(
+            port=link.wire.name,
+            on=on,
+            ticks=tally.ticks,
+            seconds=round(tally.ticks * rig.period, 9),
+            missed=tally.missed,
+            lost=tally.lost,
+            bad_frames=link.bad_frames + tally.board_bad_frames,
+            load_percent=tally.load,
+            round_trip_ms=trip,
+            fault=fault,
+            advice=advice,
+            log=Path(log) if log else None,
+        )
+
+
+def _episode(link: Link, controller: Controller | None, seconds: float, tally: Tally) -> Reason:
+    """From arming to rest. Without a controller, the board's own policy runs."""
+    inputs, ticks = len(link.rig.inputs), max(1, seconds / link.rig.period - 0.5)
+    if controller:
+        controller.reset()
+        controller.step(link.tick().readings[None, :inputs])  # the first step is slow
+        controller.reset()
+    reason = Reason.NONE
+    with suppress(KeyboardInterrupt):
+        arm_when_ready(link, Mode.HOST if controller else Mode.BOARD)
+        while True:
+            tick = link.tick()
+            tally(tick)
+            if tick.state is not State.RUNNING or tally.ticks >= ticks:
+                reason = tick.reason
+                break
+            if controller:
+                link.act(controller.step(tick.readings[None, :inputs])[0].tolist())
+    _bring_to_rest(link)
+    return reason
+
+
+def _bring_to_rest(link: Link) -> None:
+    try:
+        link.stop()
+        link.settle()
+    except KeyboardInterrupt:
+        link.emergency_stop()
