@@ -33,7 +33,7 @@ def margins(trial: PlantTrial, controller: Controller) -> Margins | None:
     parameters = {name: np.full(ends[-1], task.parameters[name]) for name, _ in sweeps}
     for (name, values), first in zip(sweeps, ends, strict=False):
         parameters[name][first : first + len(values)] = values
-    works = trial.works(trial.response(controller, ends[-1], parameters))
+    works = trial.works(trial.response(controller, int(ends[-1]), parameters))
     nominal, by_delay, *by_factor = np.split(works, ends[:-1])
     if not nominal.all():
         return None

@@ -1,0 +1,82 @@
+// A QUBE-Servo 2 through its QFLEX 2 Embedded panel: one 17-byte SPI packet each way.
+// Power the Arduino up with the arm centred and the pendulum hanging still: that is zero.
+#include <Arduino.h>
+#include <SPI.h>
+
+#include "my_rig.h"
+
+namespace {
+
+const uint8_t CHIP_SELECT = 10;
+const uint16_t MODULE_ID = 777;
+const uint8_t NORMAL_MODE = 1, WRITE_MOTOR = 0x1F, WRITE_ENCODERS_TOO = 0x7F;
+const uint16_t AMPLIFIER_ON = 0x8000;
+const float COUNTS_PER_VOLT = 625.0f / 15;
+const int32_t COUNTS_PER_TURN = 2048;
+const float RADIANS_PER_COUNT = 6.2831853f / COUNTS_PER_TURN;
+const float RATE_PER_COUNT = RADIANS_PER_COUNT * 1e6f / RIG_PERIOD_US;
+
+uint8_t packet[17];
+uint16_t motor_word;  // every packet carries one, so reading must repeat the last
+int32_t last_arm, last_pendulum;
+bool zeroed;
+
+// True if a QUBE answered.
+bool exchange(uint8_t mask)
+{
+    memset(packet, 0, sizeof packet);
+    packet[0] = NORMAL_MODE;
+    packet[2] = mask;
+    packet[15] = motor_word >> 8;
+    packet[16] = motor_word & 0xFF;
+    SPI.beginTransaction(SPISettings(1000000, MSBFIRST, SPI_MODE2));
+    digitalWrite(CHIP_SELECT, LOW);
+    SPI.transfer(packet, sizeof packet);
+    digitalWrite(CHIP_SELECT, HIGH);
+    SPI.endTransaction();
+    return (uint16_t(packet[0]) << 8 | packet[1]) == MODULE_ID;
+}
+
+int32_t signed_24_bits(const uint8_t *bytes)
+{
+    return int32_t(int8_t(bytes[0])) * 65536 + (uint16_t(bytes[1]) << 8 | bytes[2]);
+}
+
+}  // namespace
+
+void start_hardware(void)
+{
+    digitalWrite(CHIP_SELECT, HIGH);
+    pinMode(CHIP_SELECT, OUTPUT);
+    SPI.begin();
+}
+
+bool read_sensors(float *readings)
+{
+    if (!zeroed) {  // not at boot alone, as the QUBE may be switched on later
+        zeroed = exchange(WRITE_ENCODERS_TOO);
+        return false;
+    }
+    if (!exchange(WRITE_MOTOR)) {
+        return false;
+    }
+    const int32_t arm = -signed_24_bits(packet + 2), pendulum = signed_24_bits(packet + 5);
+    const float angle = (pendulum % COUNTS_PER_TURN) * RADIANS_PER_COUNT;
+    readings[RIG_IN_ARM] = arm * RADIANS_PER_COUNT;
+    readings[RIG_IN_PENDULUM_COS] = cos(angle);
+    readings[RIG_IN_PENDULUM_SIN] = sin(angle);
+    readings[RIG_IN_ARM_RATE] = (arm - last_arm) * RATE_PER_COUNT;
+    readings[RIG_IN_PENDULUM_RATE] = (pendulum - last_pendulum) * RATE_PER_COUNT;
+    last_arm = arm;
+    last_pendulum = pendulum;
+    const uint8_t amplifier_faults = packet[11];
+    return amplifier_faults == 0;
+}
+
+void write_actuators(const float *commands)
+{
+    // Negated like the arm's encoder, so that counter-clockwise is positive.
+    const int16_t counts = lround(-commands[RIG_OUT_VOLTAGE] * COUNTS_PER_VOLT);
+    motor_word = AMPLIFIER_ON | counts;
+    exchange(WRITE_MOTOR);
+}

@@ -1,0 +1,54 @@
+"""Start a folder for a rig of your own. It trains, emulates and builds before any edit."""
+
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.files import write_whole
+from rl2mcu.host.firmware_sources import custom_functions
+from rl2mcu.trainer.task import built_in_tasks, load_task
+
+TASK, PLANT, DRIVER = "task.toml", "plant.py", "driver.cpp"
+
+
+@dataclass(frozen=True)
+class Started:
+    task: Path
+    plant: Path
+    driver: Path | None
+    """None for a rig whose driver is built in."""
+
+
+def new(folder: str | Path, *, like: str | Path | None = None) -> Started:
+    """Begin with a motor that turns an arm, or with a copy of the task that `like` names."""
+    folder = Path(folder)
+    for path in (folder / name for name in (TASK, PLANT, DRIVER)):
+        if path.exists():
+            raise InputError(f"{path} exists, and would be lost: choose another folder")
+    for name, text in (_starter() if like is None else _copy_of(str(like))).items():
+        write_whole(folder / name, text)
+    rig = load_task(folder / TASK).rig
+    if rig.sensors != "custom":
+        return Started(folder / TASK, folder / PLANT, None)
+    write_whole(folder / DRIVER, custom_functions(rig))
+    return Started(folder / TASK, folder / PLANT, folder / DRIVER)
+
+
+def _starter() -> dict[str, str]:
+    starter = files("rl2mcu.workflows") / "starter"
+    return {name: (starter / name).read_text(encoding="utf-8") for name in (TASK, PLANT)}
+
+
+def _copy_of(name: str) -> dict[str, str]:
+    if name not in built_in_tasks():
+        advice = "to start from a task of your own, copy its folder"
+        raise InputError(f"{unknown('built-in task', name, built_in_tasks())} ({advice})")
+    trainer, plant = files("rl2mcu.trainer"), load_task(name).plant.name
+    text = (trainer / "tasks" / f"{name}.toml").read_text(encoding="utf-8")
+    text = re.sub(r"(?m)^plant = .*\n", "", text)
+    return {
+        TASK: re.sub(r"(?m)^format = .*\n", rf'\g<0>plant = "{PLANT}:{plant}"\n', text),
+        PLANT: (trainer / "plants" / f"{plant}.py").read_text(encoding="utf-8"),
+    }
