@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from rl2mcu.codegen.kernels.reference import Reals
 
@@ -32,6 +33,17 @@ class Region:
         low = np.maximum(centre - reach, middle - radius)
         high = np.minimum(centre + reach, middle + radius)
         return Region(low, high, centre, spread)
+
+    def after_low_bytes(self) -> "Region":
+        """Each element, led by a byte of which nothing is known."""
+        byte = Region.box(np.zeros(len(self.low)), np.full(len(self.low), 255.0))
+        order = np.arange(2 * len(self.low)).reshape(2, -1).T.ravel()
+        return Region(
+            np.append(byte.low, self.low)[order],
+            np.append(byte.high, self.high)[order],
+            np.append(byte.centre, self.centre)[order],
+            block_diag(byte.spread, self.spread)[order],
+        )
 
     def shifted_relu(self, shift: int) -> "Region":
         """max(x, 0) >> shift, which lies between the chord and its parallel through zero."""

@@ -10,7 +10,7 @@ from rl2mcu.codegen.kernels import tanh
 from rl2mcu.codegen.kernels.cpus import Cpu, find_cpu
 from rl2mcu.codegen.kernels.packing import OFFSET, pack_crossed, pack_entry, pack_straight
 from rl2mcu.codegen.kernels.quantise import quantise_inputs, quantise_layer
-from rl2mcu.codegen.kernels.reference import Entry, Ints, Reals, Stage
+from rl2mcu.codegen.kernels.reference import Ending, Entry, Ints, Reals, Stage
 from rl2mcu.codegen.kernels.source import Shape, chain_code
 from rl2mcu.policy import Layer
 
@@ -43,26 +43,37 @@ class Chain:
             packed = [pack_straight(first, OFFSET), *(pack_straight(stage, 0) for stage in rest)]
         else:
             packed = [pack_crossed(stage) for stage in self.stages]
-        shapes = [Shape(*stage.weight.shape[::-1], stage.activation) for stage in self.stages]
+        shapes = [Shape.of(stage) for stage in self.stages]
         parts = [pack_entry(self.entry), *packed]
         return chain_code(self.cpu, shapes, parts, _widening(self.stages[-1]), name, source, target)
 
 
 def lower_chain(
-    layers: Sequence[Layer], input_bits: Ints, low: Reals, high: Reals, samples: Reals, cpu: str
+    layers: Sequence[Layer],
+    input_bits: Ints,
+    low: Reals,
+    high: Reals,
+    samples: Reals,
+    cpu: str,
+    splits: int = 0,
 ) -> Chain:
     """Quantise `layers` for inputs that arrive as value·2**input_bits, clamped to low..high.
 
     `samples` are typical inputs. They guide the rounding, and no bound rests on them.
+    The last `splits` hidden ReLU layers are split, which doubles the work of the layer after.
     """
     low, high, samples = (np.asarray(array, np.float64) for array in (low, high, samples))
     entry, coding = quantise_inputs(np.asarray(input_bits, np.int64), low, high, samples)
     stages, layers = [], _without_hidden_linear(layers)
-    for count, layer in enumerate(layers, 1):
-        stage, coding = quantise_layer(layer, coding, last=count == len(layers))
+    relus = [index for index, layer in enumerate(layers[:-1]) if layer.activation == "relu"]
+    for index, layer in enumerate(layers):
+        ending: Ending = "split_relu" if index in relus[::-1][:splits] else layer.activation
+        stage, coding = quantise_layer(
+            layer, coding, ending, first=index == 0, last=layer is layers[-1]
+        )
         stages.append(stage)
     bits = np.rint(-np.log2(coding.step)).astype(np.int64)
-    if stages[-1].activation == "tanh":
+    if stages[-1].ending == "tanh":
         bits[:] = TANH_BITS
     gain, offset = _widening(stages[-1])
     ends = ((end * gain + offset) / 2.0**bits for end in (coding.region.low, coding.region.high))
@@ -70,7 +81,7 @@ def lower_chain(
 
 
 def _widening(last: Stage) -> tuple[int, int]:
-    return (2 * TANH_GAIN, -tanh.TOP * TANH_GAIN) if last.activation == "tanh" else (1, 0)
+    return (2 * TANH_GAIN, -tanh.TOP * TANH_GAIN) if last.ending == "tanh" else (1, 0)
 
 
 def _without_hidden_linear(layers: Sequence[Layer]) -> list[Layer]:

@@ -12,6 +12,8 @@ class Cpu:
     """The template of its assembly."""
     condition: str = ""
     """When the preprocessor takes that assembly. Anywhere else, C reads the same weights."""
+    widest: int = 2**15
+    """The most inputs or rows that the assembly can count."""
     dual_multiply: bool = False
     zig_flags: tuple[str, ...] = ()
     gcc: str = ""
@@ -43,6 +45,7 @@ CPUS = {
             "avr",
             kernel="avr.c.j2",
             condition="defined(__AVR_HAVE_MUL__)",
+            widest=512,
             gcc="avr-gcc",
             gcc_flags=("-mmcu=atmega328p",),
         ),

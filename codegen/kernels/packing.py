@@ -47,7 +47,7 @@ def _pack(stage: Stage, low_halves: Ints, high_halves: Ints, bias: Ints) -> Word
     parts = []
     for first in range(0, len(bias), GROUP):
         parts.append(columns[first : first + GROUP].T.ravel())
-        if stage.activation == "tanh":
+        if stage.ending == "tanh":
             shifts = stage.shift[first : first + GROUP]
             parts.append((shifts << 8 * np.arange(len(shifts))).sum(keepdims=True))
     return _words(np.concatenate(parts))

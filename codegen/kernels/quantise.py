@@ -9,24 +9,28 @@ from rl2mcu.codegen.kernels import tanh
 from rl2mcu.codegen.kernels.bounds import Region
 from rl2mcu.codegen.kernels.reference import (
     INPUT_TOP,
-    LINEAR_SHIFT,
     RELU_TOP,
     WEIGHT_LIMIT,
+    Ending,
     Entry,
     Ints,
     Reals,
     Stage,
-    relu_shift,
+    fixed_shift,
 )
 from rl2mcu.errors import CheckError
-from rl2mcu.policy import Activation, Layer
+from rl2mcu.policy import Layer
 
 SUM_LIMIT = 2**31 - 1
 LONGEST_TANH_SHIFT = 15
 FINEST_SCALE = 2.0**48
 """For rows of zeros, which any scale fits."""
-DAMPING = 1e-3
+DAMPING = 1e-4
 """How far inputs are taken to stray from the pattern of the samples, as a share of variance."""
+
+
+class TooCoarseError(CheckError):
+    """Only wider arithmetic can hold this layer."""
 
 
 @dataclass(frozen=True)
@@ -50,54 +54,45 @@ def quantise_inputs(bits: Ints, low: Reals, high: Reals, samples: Reals) -> tupl
     return entry, Coding(first * unit, unit * 2.0**shift, region, codes)
 
 
-def quantise_layer(layer: Layer, inputs: Coding, last: bool) -> tuple[Stage, Coding]:
+def quantise_layer(
+    layer: Layer, inputs: Coding, ending: Ending, first: bool, last: bool
+) -> tuple[Stage, Coding]:
     """The last layer's steps are powers of two, as the rest of the policy expects."""
-    weight = layer.weight * inputs.step
-    bias = layer.weight @ inputs.origin + layer.bias
-    room = _largest_scales(weight, inputs.region.affine(weight, bias), layer.activation)
+    real = np.repeat(layer.weight, len(inputs.step) // layer.weight.shape[1], axis=1)
+    weight, bias = real * inputs.step, real @ inputs.origin + layer.bias
+    fixed = fixed_shift(ending, *weight.shape, first)
+    ceiling = ((RELU_TOP + 1) << fixed) - 1 if ending == "relu" else SUM_LIMIT
+    room = _largest_scales(weight, inputs.region.affine(weight, bias), ceiling)
     carries, mean = _error_carries(inputs), inputs.samples.mean(0)
     margin = np.full(len(bias), 1 / 256)
     while True:  # rounding moves the bounds a little, so prove them again for the integers
-        scale, shift = _scales(room / (1 + margin), layer.activation, weight.shape[1], last)
+        scale, shift = room / (1 + margin), np.full(len(bias), fixed)
+        if ending == "tanh":
+            scale, shift = _tanh_scales(scale)
+        elif last:
+            scale = 2 ** np.floor(np.log2(scale))
         exact = weight * scale[:, None]
         rounded = _round(exact, carries)
         offset = np.rint(bias * scale + (exact - rounded) @ mean) + (1 << shift >> 1)
         sums = inputs.region.affine(rounded, offset)
-        unsafe = (sums.low < -SUM_LIMIT) | (sums.high > _ceiling(layer.activation, weight.shape[1]))
+        unsafe = (sums.low < -SUM_LIMIT) | (sums.high > ceiling)
         if not unsafe.any():
-            stage = Stage(
-                rounded.astype(np.int64), offset.astype(np.int64), shift, layer.activation
-            )
+            stage = Stage(rounded.astype(np.int64), offset.astype(np.int64), shift, ending)
             return stage, _results(stage, sums, 2.0**shift / scale, stage.run(inputs.samples))
         margin[unsafe] *= 4
 
 
-def _ceiling(activation: Activation, inputs: int) -> int:
-    return ((RELU_TOP + 1) << relu_shift(inputs)) - 1 if activation == "relu" else SUM_LIMIT
-
-
-def _largest_scales(weight: Reals, sums: Region, activation: Activation) -> Reals:
-    demands = (
-        np.abs(weight).max(1) / WEIGHT_LIMIT,
-        -sums.low / SUM_LIMIT,
-        sums.high / _ceiling(activation, weight.shape[1]),
-    )
+def _largest_scales(weight: Reals, sums: Region, ceiling: int) -> Reals:
+    demands = (np.abs(weight).max(1) / WEIGHT_LIMIT, -sums.low / SUM_LIMIT, sums.high / ceiling)
     return np.asarray(1 / np.maximum(np.max(demands, 0), 1 / FINEST_SCALE))
 
 
-def _scales(room: Reals, activation: Activation, inputs: int, last: bool) -> tuple[Reals, Ints]:
-    """For each row, what its weights are multiplied by, and what its sum is shifted by."""
-    if activation == "tanh":
-        shift = np.minimum(np.floor(np.log2(room / tanh.SCALE)), LONGEST_TANH_SHIFT)
-        if shift.min() < 0:
-            raise TooCoarseError("a sum before tanh spans too much for 16-bit arithmetic")
-        return tanh.SCALE * 2**shift, shift.astype(np.int64)
-    shift = np.full(len(room), relu_shift(inputs) if activation == "relu" else LINEAR_SHIFT)
-    return (2 ** np.floor(np.log2(room)) if last else room), shift
-
-
-class TooCoarseError(CheckError):
-    """Only wider arithmetic can hold this layer."""
+def _tanh_scales(room: Reals) -> tuple[Reals, Ints]:
+    """The table's own scale, times the power of two that each row then shifts away."""
+    shift = np.minimum(np.floor(np.log2(room / tanh.SCALE)), LONGEST_TANH_SHIFT)
+    if shift.min() < 0:
+        raise TooCoarseError("a sum before tanh spans too much for 16-bit arithmetic")
+    return tanh.SCALE * 2**shift, shift.astype(np.int64)
 
 
 def _error_carries(inputs: Coding) -> Reals:
@@ -123,10 +118,13 @@ def _round(exact: Reals, carries: Reals) -> Reals:
 
 def _results(stage: Stage, sums: Region, step: Reals, samples: Ints) -> Coding:
     zeros = np.zeros(len(step))
-    if stage.activation == "relu":
+    if stage.ending == "relu":
         return Coding(zeros, step, sums.shifted_relu(int(stage.shift[0])), samples)
+    if stage.ending == "split_relu":
+        region = sums.shifted_relu(int(stage.shift[0]) + 8).after_low_bytes()
+        return Coding(np.repeat(zeros, 2), np.outer(step, [1, 256]).ravel(), region, samples)
     low, high = (stage.activate(np.rint(end).astype(np.int64)) for end in (sums.low, sums.high))
-    if stage.activation == "linear":
+    if stage.ending == "linear":
         return Coding(zeros, step, Region.box(low + zeros, high + zeros), samples)
     ripple = 2.0  # where two segments meet, the table can step back
     region = Region.box(np.maximum(low - ripple, 0), np.minimum(high + ripple, tanh.TOP))

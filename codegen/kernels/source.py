@@ -1,9 +1,10 @@
 """Render the C for a chain: one function for each shape of layer, and the calls that join them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,14 +13,14 @@ from rl2mcu.codegen.c import Code, initialiser
 from rl2mcu.codegen.kernels import tanh
 from rl2mcu.codegen.kernels.cpus import Cpu
 from rl2mcu.codegen.kernels.packing import GROUP, OFFSET, Words
-from rl2mcu.codegen.kernels.reference import LINEAR_SHIFT, relu_shift
-from rl2mcu.policy import Activation
+from rl2mcu.codegen.kernels.reference import Ending, Stage
 
 _templates = Environment(
     loader=PackageLoader("rl2mcu.codegen.kernels"),
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    keep_trailing_newline=True,
 )
 
 
@@ -29,30 +30,47 @@ class Shape:
 
     inputs: int
     rows: int
-    activation: Activation
+    ending: Ending
+    shift: int
+    """Of every row's sum. Before tanh each row has its own, in the blob."""
+
+    @classmethod
+    def of(cls, stage: Stage) -> Self:
+        rows, inputs = stage.weight.shape
+        return cls(inputs, rows, stage.ending, 0 if stage.ending == "tanh" else int(stage.shift[0]))
 
     @property
     def name(self) -> str:
-        return f"dense_{self.inputs}_{self.rows}_{self.activation}"
+        return f"dense_{self.inputs}x{self.rows}_{self.ending}{self.shift if self.ending == 'relu' else ''}"
 
     @property
     def pairs(self) -> int:
         return (self.inputs + 1) // 2
 
     @property
-    def shift(self) -> int:
-        """Of every row's sum, unless the activation is tanh."""
-        return relu_shift(self.inputs) if self.activation == "relu" else LINEAR_SHIFT
-
-    @property
     def result_size(self) -> int:
-        return 4 if self.activation == "linear" else 2
+        """Bytes for each row."""
+        return 2 if self.ending in ("relu", "tanh") else 4
 
     @property
     def bands(self) -> list[tuple[int, int]]:
         """(rows in a group, groups): the full groups, then the rows that are left over."""
         full, left = divmod(self.rows, GROUP)
         return [band for band in ((GROUP, full), (left, 1)) if all(band)]
+
+
+def _assembly(text: str, macro: bool = False) -> str:
+    """Lines of `instruction; instruction @ remark` as C strings. Macros' names pass through."""
+    lines = []
+    for line in filter(str.strip, text.splitlines()):
+        code, _, remark = (part.strip() for part in line.partition("@"))
+        if code and not code[0].isupper():
+            code = '"' + re.sub(r"\$(\w+)", r'" #\1 "', code.replace(";", r"\n")) + r'\n"'
+        lines.append(" " * (4 if macro else 8) + f"{code} {remark and f'/* {remark} */'}".strip())
+    return " \\\n".join(lines) + "\n" if macro else "\n".join(lines) + "\n"
+
+
+_templates.filters["assembly"] = _assembly
 
 
 def render(template: str, **context: Any) -> str:
@@ -71,7 +89,7 @@ def chain_code(
     """`parts` are the words of the entry, then those of each layer."""
     context = {"cpu": cpu, "OFFSET": OFFSET, "tanh": tanh}
     helpers = [render("support.c.j2", **context)]
-    if any(shape.activation == "tanh" for shape in shapes):
+    if any(shape.ending == "tanh" for shape in shapes):
         helpers.append(render("tanh.c.j2", table=initialiser(tanh.table()), **context))
     helpers += [render("layer.c.j2", shape=shape, **context) for shape in shapes]
     statements = render(

@@ -37,4 +37,5 @@ def table() -> NDArray[np.uint32]:
     intercepts = (gaps.sum(-1, keepdims=True) // gaps.shape[-1] + 2**15) >> 16 << 16
     best = ((gaps - intercepts) ** 2).sum(-1).argmin(1)
     entries = (intercepts + slopes)[np.arange(SEGMENTS), best, 0]
+    entries[0], entries[-1] = 0, TOP << 16  # what kernels give past the ends, with no lookup
     return np.asarray(entries % 2**32, np.uint32)

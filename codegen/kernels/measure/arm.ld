@@ -1,0 +1,8 @@
+/* Memory for code that is only measured. arm.py maps the same addresses. */
+SECTIONS
+{
+    .text 0x100 : { *(.text .text.* .rodata .rodata.*) }
+    .data 0x20000000 : { *(.data .data.*) }
+    .bss : { *(.bss .bss.* COMMON) end = .; }
+    /DISCARD/ : { *(.ARM.exidx* .ARM.extab*) }
+}

@@ -1,0 +1,106 @@
+"""Cortex-M code in Unicorn, with cycles counted from the blocks of instructions that it ran."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files as package_files
+from itertools import pairwise
+
+import numpy as np
+import unicorn
+from unicorn import arm_const
+
+from rl2mcu.codegen.kernels.cpus import Cpu
+from rl2mcu.codegen.kernels.measure.image import LEAN, Image, Measurement, link_with_gcc
+from rl2mcu.codegen.kernels.measure.timing import FLASH_LINE, cost_of
+from rl2mcu.codegen.zig import compile_c
+from rl2mcu.errors import CheckError
+from rl2mcu.rig import Floats
+
+# arm.ld puts code and static variables here too. All are far larger than any chip's.
+FLASH_SIZE, RAM, RAM_SIZE = 1 << 26, 0x2000_0000, 1 << 22
+STACK_SIZE = 1 << 20
+STACK_TOP = RAM + RAM_SIZE - 2 * STACK_SIZE
+INPUTS, OUTPUTS = STACK_TOP, STACK_TOP + STACK_SIZE
+FINISH = 0x10
+PAINT = b"\xc5"
+PATIENCE_US = 300_000_000
+
+
+def measure(
+    files: Mapping[str, str],
+    cpu: Cpu,
+    inputs: Floats,
+    outputs: int,
+    gcc: bool,
+    flags: Sequence[str],
+) -> Measurement:
+    image = link(files, cpu, gcc, flags)
+    core = Core(image, cpu)
+    results, cycles, reads = zip(*(core.call(row, outputs) for row in inputs), strict=True)
+    return Measurement(
+        np.array(results),
+        np.array(cycles),
+        max(reads),
+        image.flash_bytes,
+        image.ram_bytes,
+        core.deepest_stack(),
+        cpu.gcc if gcc else "clang",
+    )
+
+
+def link(files: Mapping[str, str], cpu: Cpu, gcc: bool, flags: Sequence[str]) -> Image:
+    sources = {**files, "arm.ld": package_files(__package__).joinpath("arm.ld").read_text()}
+    options = (*LEAN, "-Wl,-T,arm.ld", "-Wl,--entry=bench", *flags)
+    if gcc:
+        bare = ("-nostartfiles", "--specs=nano.specs", "--specs=nosys.specs")
+        return link_with_gcc(cpu.gcc, sources, (*cpu.gcc_flags, *bare, *options))
+    lean = ("-fomit-frame-pointer", "-fno-unwind-tables")
+    return Image(compile_c(sources, (*cpu.zig_flags, *lean, *options), "bench.elf").read_bytes())
+
+
+class Core:
+    def __init__(self, image: Image, cpu: Cpu) -> None:
+        self._entry, self._thumb2 = image.entry, cpu.dual_multiply
+        self._blocks: list[tuple[int, int]] = []
+        self._code: dict[tuple[int, int], bytes] = {}
+        # UC_MODE_MCLASS would let an M0+ run instructions that it lacks.
+        self.chip = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
+        m4, m0 = arm_const.UC_CPU_ARM_CORTEX_M4, arm_const.UC_CPU_ARM_CORTEX_M0
+        self.chip.ctl_set_cpu_model(m4 if self._thumb2 else m0)
+        self.chip.mem_map(0, FLASH_SIZE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self.chip.mem_map(RAM, RAM_SIZE)
+        for address, data in image.pieces:
+            self.chip.mem_write(address, data)
+        self.chip.mem_write(STACK_TOP - STACK_SIZE, PAINT * STACK_SIZE)
+        note = self._blocks.append
+        self.chip.hook_add(unicorn.UC_HOOK_BLOCK, lambda _, start, size, __: note((start, size)))
+
+    def call(self, inputs: Floats, outputs: int) -> tuple[Floats, int, int]:
+        """The outputs, the cycles, and a bound on the reads of flash."""
+        self._blocks.clear()
+        self.chip.mem_write(INPUTS, inputs.tobytes())
+        self.chip.reg_write(arm_const.UC_ARM_REG_R0, INPUTS)
+        self.chip.reg_write(arm_const.UC_ARM_REG_R1, OUTPUTS)
+        self.chip.reg_write(arm_const.UC_ARM_REG_SP, STACK_TOP)
+        self.chip.reg_write(arm_const.UC_ARM_REG_LR, FINISH | 1)
+        try:
+            self.chip.emu_start(self._entry | 1, FINISH, timeout=PATIENCE_US)
+        except unicorn.UcError as error:
+            raise CheckError(f"the code crashed in the emulator: {error}") from error
+        if self.chip.reg_read(arm_const.UC_ARM_REG_PC) != FINISH:
+            raise CheckError("the code did not return in the emulator")
+        return np.frombuffer(self.chip.mem_read(OUTPUTS, 4 * outputs), "<f4"), *self._count()
+
+    def deepest_stack(self) -> int:
+        touched = len(self.chip.mem_read(STACK_TOP - STACK_SIZE, STACK_SIZE).lstrip(PAINT))
+        return touched + -touched % 4
+
+    def _count(self) -> tuple[int, int]:
+        cycles = reads = 0
+        for block, (after, _) in pairwise([*self._blocks, (FINISH, 0)]):
+            start, size = block
+            if block not in self._code:
+                self._code[block] = bytes(self.chip.mem_read(start, size))
+            cost = cost_of(self._code[block], self._thumb2)
+            cycles += cost.cycles + cost.if_taken * (after != start + size)
+            reads += cost.data_reads + (start + size - 1) // FLASH_LINE - start // FLASH_LINE + 1
+        return cycles, reads
