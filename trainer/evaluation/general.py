@@ -54,7 +54,8 @@ class GeneralTrial(PlantTrial):
     def works(self, response: Record) -> NDArray[np.bool_]:
         """The first run is the nominal one."""
         final = self._final_reward(response)
-        return response.survived & (final >= final[0] - abs(final[0] - self._idle_reward) / 5)
+        lead = final - self._idle_reward
+        return response.survived & (lead > 0.8 * abs(lead[0]))
 
     def baselines(self) -> dict[str, Controller]:
         return {"idle": Idle(self.task.rig)}
@@ -64,4 +65,4 @@ class GeneralTrial(PlantTrial):
         return float(self._final_reward(self.response(Idle(self.task.rig)))[0])
 
     def _final_reward(self, runs: Record) -> NDArray[np.float64]:
-        return np.asarray(runs[REWARD][runs.last(self.seconds / 4)].mean(axis=0))
+        return np.asarray(runs[REWARD][runs.last(self.seconds / 4)].mean(axis=0, dtype=float))
