@@ -11,8 +11,8 @@ from rl2mcu.codegen.kernels import tanh
 Ints = NDArray[np.int64]
 Reals = NDArray[np.float64]
 Ending = Literal["linear", "relu", "split_relu", "tanh"]
-"""What becomes of a layer's sums. A split ReLU has up to 23 bits, and goes on as two inputs: its low
-byte and the rest. The next layer is then twice the work and many times as precise."""
+"""What becomes of a layer's sums. A split ReLU has up to 23 bits, and goes on as two inputs:
+its low byte and the rest. The next layer is then twice the work and many times as precise."""
 
 WEIGHT_LIMIT = 2**14 - 1
 """Weights and activations have 15 bits each, so that the sum of one of each fits 16."""

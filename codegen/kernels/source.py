@@ -41,7 +41,8 @@ class Shape:
 
     @property
     def name(self) -> str:
-        return f"dense_{self.inputs}x{self.rows}_{self.ending}{self.shift if self.ending == 'relu' else ''}"
+        shift = self.shift if self.ending == "relu" else ""
+        return f"dense_{self.inputs}x{self.rows}_{self.ending}{shift}"
 
     @property
     def pairs(self) -> int:

@@ -2,7 +2,8 @@
 SECTIONS
 {
     .text 0x100 : { *(.text .text.* .rodata .rodata.*) }
-    .data 0x20000000 : { *(.data .data.*) }
+    . = 0x20000000;
+    .data : { *(.data .data.*) }
     .bss : { *(.bss .bss.* COMMON) end = .; }
     /DISCARD/ : { *(.ARM.exidx* .ARM.extab*) }
 }
