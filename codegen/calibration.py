@@ -1,5 +1,6 @@
 """Recorded observations, from which fixed point learns its ranges."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from rl2mcu.rig import Floats
 from rl2mcu.sheet import read_sheet
 
 OBSERVATION_KEYS = ("obs", "observation", "observations")
-COUNTERS = ("", "t", "time", "time_s", "timestamp", "tick", "step", "index")
+COUNTER = re.compile(r"\s*(t|time|timestamp|tick|step|index)([\s_(\[]|$)", re.IGNORECASE)
 
 
 def read_observations(path: str | Path, actor: Actor) -> Floats:
@@ -41,7 +42,7 @@ def _from_csv(path: Path, actor: Actor) -> NDArray[np.float64]:
     if len(observed) == actor.inputs:
         return np.column_stack([sheet.numbers(title) for title in observed])
     rows = sheet.matrix()
-    is_counted = bool(sheet.header) and sheet.header[0].strip().lower() in COUNTERS
+    is_counted = bool(sheet.header) and COUNTER.match(sheet.header[0])
     return rows[:, 1:] if is_counted and rows.shape[1] == actor.inputs + 1 else rows
 
 

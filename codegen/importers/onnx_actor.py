@@ -9,7 +9,7 @@ import onnx
 
 from rl2mcu.codegen.graph import Given, Graph, Op, given, in_order, join, pick
 from rl2mcu.codegen.importers.foreign import Foreign
-from rl2mcu.codegen.importers.onnx_file import make_plain
+from rl2mcu.codegen.importers.onnx_plain import make_plain, true_inputs
 from rl2mcu.codegen.importers.onnx_roles import (
     OBSERVATION,
     STATE,
@@ -70,7 +70,6 @@ class OnnxController:
 
 def import_onnx(model: onnx.ModelProto, origin: str, output: str | None) -> Foreign:
     model, notes = make_plain(model, origin)
-    notes += _for_one_row(model.graph)
     blanks = _blank_inputs(model.graph, origin)
     tape = Tape()
     inputs = {
@@ -99,35 +98,15 @@ def import_onnx(model: onnx.ModelProto, origin: str, output: str | None) -> Fore
     wiring = Wiring(blanks, observations, states, actions)
     graph = _assemble(wiring, inputs, action, [outputs[name].vector for name in states.values()])
     notes = _describe(wiring, len(outputs)) + notes
-    return Foreign(graph, OnnxController(model, wiring), origin, tuple(notes))
-
-
-def _for_one_row(graph: onnx.GraphProto) -> list[str]:
-    """Undo a batch size that the exporter fixed, and drop the shapes that it declared."""
-    shapes = [value.type.tensor_type.shape.dim for value in _true_inputs(graph)]
-    results = [value.type.tensor_type.shape.dim for value in graph.output]
-    batch = shapes[0][0].dim_value if shapes and len(shapes[0]) > 1 else 0
-    is_batch = batch > 1 and all(batch in [d.dim_value for d in dims[:2]] for dims in results)
-    is_batch = is_batch and bool(results[0]) and results[0][0].dim_value == batch
-    if is_batch:
-        for dims in shapes:
-            order = (1, 0) if len(dims) == 3 and dims is not shapes[0] else (0,)
-            if found := [dims[at] for at in order if dims and dims[at].dim_value == batch]:
-                found[0].dim_value = 1
-    del graph.value_info[:]
-    for value in graph.output:
-        value.type.tensor_type.ClearField("shape")
-    return [f"The model was exported for {batch} rows at once; one is computed."] * is_batch
-
-
-def _true_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    weights = {tensor.name for tensor in graph.initializer}
-    return [value for value in graph.input if value.name not in weights]
+    source = OnnxController(model, wiring)
+    source.step(np.zeros((1, graph.input.width), np.float32))  # some flaws show only in a run
+    source.reset()
+    return Foreign(graph, source, origin, tuple(notes))
 
 
 def _blank_inputs(graph: onnx.GraphProto, origin: str) -> dict[str, Constant]:
     blanks = {}
-    for value in _true_inputs(graph):
+    for value in true_inputs(graph):
         kind = value.type.tensor_type
         if not kind.HasField("shape"):
             raise InputError(f"{origin}: input {value.name!r} has no shape; export it with one")

@@ -1,0 +1,145 @@
+"""Make an ONNX model plain: flat, deterministic, and for one row at a time."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+
+from rl2mcu.codegen.importers.onnx_file import nested_graphs
+from rl2mcu.errors import InputError
+
+MOST_NODES = 5_000
+OLDEST_OPSET = 7
+
+
+def make_plain(model: onnx.ModelProto, origin: str) -> tuple[onnx.ModelProto, list[str]]:
+    """The model, and a note on each change of meaning."""
+    for opset in model.opset_import:
+        if opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET:
+            raise InputError(f"{origin} has opset {opset.version}: export it with 8 or later")
+    if _nodes_once_inlined(model) > MOST_NODES:
+        raise InputError(f"{origin} has more than the limit of {MOST_NODES:,} nodes: export less")
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model, convert_version=True)
+    for tensor in model.graph.initializer:
+        weights = onnx.numpy_helper.to_array(tensor)
+        if weights.ndim and weights.dtype.kind == "f" and np.isnan(weights).any():
+            raise InputError(
+                f"{origin}: weights {tensor.name!r} are not finite: did training diverge?"
+            )
+    notes = _for_one_row(model.graph)
+    del model.graph.value_info[:]  # exporters declare shapes that are wrong, or that we changed
+    for value in model.graph.output:
+        value.type.tensor_type.ClearField("shape")
+    for graph in list(nested_graphs(model.graph)):
+        if any(node.op_type in _SAMPLERS for node in graph.node):
+            notes += _remove_sampling(model, graph)
+    return model, list(dict.fromkeys(notes))
+
+
+def _nodes_once_inlined(model: onnx.ModelProto) -> int:
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    waiting: list[Any] = [model.graph]
+    count = 0
+    while waiting and count <= MOST_NODES:
+        for graph in nested_graphs(waiting.pop()):
+            count += len(graph.node)
+            called = ((node.domain, node.op_type, node.overload) for node in graph.node)
+            waiting += [functions[key] for key in called if key in functions]
+    return count
+
+
+def true_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Old exporters list the weights among the inputs."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
+def _for_one_row(graph: onnx.GraphProto) -> list[str]:
+    """Undo a batch size that the exporter fixed."""
+    shapes = [value.type.tensor_type.shape.dim for value in true_inputs(graph)]
+    result = graph.output[0].type.tensor_type.shape.dim
+    batch = shapes[0][0].dim_value if shapes and len(shapes[0]) > 1 else 0
+    if batch < 2 or not result or result[0].dim_value != batch:
+        return []
+    for dims in shapes:
+        is_state = len(dims) == 3 and dims is not shapes[0]  # [layers, batch, width]
+        for dim in [
+            dim for dim in (dims[1::-1] if is_state else dims[:1]) if dim.dim_value == batch
+        ][:1]:
+            dim.dim_value = 1
+
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+    shaping = (node.input[1] for node in graph.node if node.op_type in ("Reshape", "Expand"))
+    for tensor in (constants[name] for name in set(shaping) if name in constants):
+        shape = onnx.numpy_helper.to_array(tensor).copy() if tensor.dims else np.ones(1)
+        if shape[first := np.argmax(shape != 1)] == batch:
+            shape[first] = 1
+            tensor.CopyFrom(onnx.numpy_helper.from_array(shape, tensor.name))
+    return [f"The model was exported for {batch} rows at once; one is computed."]
+
+
+_MEAN = (
+    "The model samples its action; the noise is left out, which gives the mean or likeliest one."
+)
+_LIKELIEST = "The model samples its action; the likeliest action is taken."
+_SAMPLERS = {
+    **dict.fromkeys(("RandomNormal", "RandomNormalLike"), _MEAN),
+    **dict.fromkeys(("RandomUniform", "RandomUniformLike"), _MEAN),
+    **dict.fromkeys(("Multinomial", "Bernoulli"), _LIKELIEST),
+    "Dropout": "Dropout is left out.",
+}
+
+
+def _remove_sampling(model: onnx.ModelProto, graph: onnx.GraphProto) -> list[str]:
+    typed = onnx.shape_inference.infer_shapes(model).graph
+    types = {v.name: v.type.tensor_type.elem_type for v in (*typed.input, *typed.value_info)}
+    types |= {tensor.name: tensor.data_type for tensor in typed.initializer}
+    nodes, notes = [], []
+    for node in graph.node:
+        if node.op_type in _SAMPLERS:
+            like = types.get(next(iter(node.input), "")) or onnx.TensorProto.FLOAT
+            nodes += _without_sampling(node, like)
+            notes.append(_SAMPLERS[node.op_type])
+        else:
+            nodes.append(node)
+    graph.CopyFrom(
+        onnx.helper.make_graph(nodes, "plain", graph.input, graph.output, graph.initializer)
+    )
+    return notes
+
+
+def _without_sampling(node: onnx.NodeProto, like: int) -> list[onnx.NodeProto]:
+    settings = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+    result, make = node.output[0], onnx.helper.make_node
+    first, second = f"{result}/first", f"{result}/second"
+    dtype = settings.get("dtype", like)
+
+    def constant(name: str, value: object, kind: int) -> onnx.NodeProto:
+        array = np.asarray(value, onnx.helper.tensor_dtype_to_np_dtype(kind))
+        return make("Constant", [], [name], value=onnx.numpy_helper.from_array(array))
+
+    if node.op_type == "Dropout":
+        return [make("Identity", node.input[:1], [result])]
+    if node.op_type == "Multinomial":
+        return [
+            make("ArgMax", node.input, [first], axis=1),
+            make("Cast", [first], [result], to=settings.get("dtype", onnx.TensorProto.INT32)),
+        ]
+    if node.op_type == "Bernoulli":
+        return [
+            constant(first, 0.5, like),
+            make("Greater", [node.input[0], first], [second]),
+            make("Cast", [second], [result], to=dtype),
+        ]
+    middle = (settings.get("low", 0.0) + settings.get("high", 1.0)) / 2
+    mean = middle if "Uniform" in node.op_type else settings.get("mean", 0.0)
+    return [
+        constant(first, mean, dtype),
+        make("Shape", node.input, [second])
+        if node.input
+        else constant(second, settings["shape"], onnx.TensorProto.INT64),
+        make("Expand", [first, second], [result]),
+    ]

@@ -1,0 +1,193 @@
+"""Checkpoints that Stable-Baselines3 saved, against its own `predict`."""
+
+import base64
+import io
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from torch import nn
+
+from rl2mcu.codegen.importers import load_actor
+from rl2mcu.errors import InputError
+from tests.codegen.importers.models import Net, assert_gives, export, readings
+
+SENSORS = spaces.Box(-20, 20, (4,))
+TORQUES = spaces.Box(np.float32([-1, 0]), np.float32([3, 0.5]))
+ROWS = readings(4)
+
+
+def world(sees=SENSORS, acts=TORQUES):
+    env = gymnasium.Env()
+    env.observation_space, env.action_space = sees, acts
+    return DummyVecEnv([lambda: env])
+
+
+def saved(path, algorithm, env, policy="MlpPolicy", sde=False, **settings):
+    options = {"buffer_size": 1} if algorithm not in (PPO, A2C) else {}
+    options |= {"use_sde": True} if sde else {}
+    model = algorithm(policy, env, policy_kwargs={"net_arch": [8, 8], **settings}, **options)
+    torch.manual_seed(0)
+    for weight in model.policy.parameters():
+        weight.data.normal_(0, 0.5)
+    model.save(path)
+    return model
+
+
+CHECKPOINTS = {
+    "ppo": (PPO, TORQUES, {}),
+    "ppo, own layers": (PPO, TORQUES, {"net_arch": {"pi": [5] * 7, "vf": [3]}}),
+    "ppo, linear": (PPO, TORQUES, {"net_arch": []}),
+    "ppo, squashed": (PPO, TORQUES, {"sde": True, "squash_output": True}),
+    "ppo, discrete": (PPO, spaces.Discrete(5), {"activation_fn": nn.GELU}),
+    "ppo, multi-discrete": (PPO, spaces.MultiDiscrete([3, 4]), {"activation_fn": nn.SiLU}),
+    "ppo, multi-binary": (PPO, spaces.MultiBinary(3), {"activation_fn": nn.LeakyReLU}),
+    "a2c": (A2C, TORQUES, {"sde": True}),
+    "sac": (SAC, TORQUES, {"activation_fn": nn.ELU}),
+    "sac, gsde": (SAC, TORQUES, {"sde": True}),
+    "sac, gsde unclipped": (SAC, TORQUES, {"sde": True, "clip_mean": 0}),
+    "td3": (TD3, TORQUES, {"activation_fn": nn.Mish}),
+    "ddpg": (DDPG, TORQUES, {}),
+    "dqn": (DQN, spaces.Discrete(4), {}),
+}
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_checkpoint_gives_what_predict_gives(name, tmp_path):
+    algorithm, acts, settings = CHECKPOINTS[name]
+    model = saved(tmp_path / "a.zip", algorithm, world(acts=acts), **settings)
+    actor = load_actor(tmp_path / "a.zip")
+    assert_gives(actor, ROWS, model.predict(ROWS, deterministic=True)[0])
+    np.testing.assert_array_equal(actor.input_bounds, [SENSORS.low, SENSORS.high])
+    if acts is TORQUES:
+        np.testing.assert_allclose([actor.low, actor.high], [acts.low, acts.high])
+
+
+@pytest.mark.parametrize("name", ["ppo", "ppo, discrete", "ppo, multi-discrete", "a2c"])
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_an_exported_policy_gives_its_action_and_not_its_value(name, deterministic, tmp_path):
+    algorithm, acts, settings = CHECKPOINTS[name]
+    policy = saved(tmp_path / "a.zip", algorithm, world(acts=acts), **settings).policy
+    module = Net(lambda n, x: n.policy(x, deterministic or n.policy.use_sde), policy=policy)
+    actor = load_actor(export(module, (torch.zeros(1, 4),), tmp_path / "a.onnx"))
+    assert_gives(actor, ROWS, policy(torch.tensor(ROWS), deterministic=True)[0].detach().numpy())
+
+
+def test_statistics_go_in_front(tmp_path):
+    env = VecNormalize(world(), clip_obs=2)
+    env.obs_rms.mean, env.obs_rms.var = np.array([1, -2, 0, 9.0]), np.array([4, 0.1, 1, 0])
+    env.save(tmp_path / "vecnormalize.pkl")
+    model = saved(tmp_path / "a.zip", PPO, env)
+    rows = np.float32(ROWS * [1, 1, 1, 1e-4] + [0, 0, 0, 9])
+    actor = load_actor(tmp_path / "a.zip", normalize=tmp_path / "vecnormalize.pkl")
+    assert_gives(actor, rows, model.predict(env.normalize_obs(rows), deterministic=True)[0])
+    assert "--normalize" in load_actor(tmp_path / "a.zip").notes[-1]
+
+    saved(tmp_path / "other.zip", PPO, world(spaces.Box(-1, 1, (3,))))
+    with pytest.raises(InputError, match="normalises 4 inputs"):
+        load_actor(tmp_path / "other.zip", normalize=tmp_path / "vecnormalize.pkl")
+    with pytest.raises(InputError, match="holds no VecNormalize"):
+        load_actor(tmp_path / "a.zip", normalize=tmp_path / "other.zip")
+
+
+def test_a_dictionary_of_observations_is_laid_end_to_end(tmp_path):
+    sees = spaces.Dict(pose=spaces.Box(-9, 9, (2, 2)), gear=spaces.Discrete(3))
+    env = VecNormalize(world(sees), norm_obs_keys=["pose"])
+    env.obs_rms["pose"].mean += [[1, 2], [3, 4]]
+    env.save(tmp_path / "statistics.pkl")
+    model = saved(tmp_path / "a.zip", SAC, env, "MultiInputPolicy")
+    seen = {"pose": ROWS.reshape(-1, 2, 2), "gear": np.arange(len(ROWS)) % 3}
+    rows = np.column_stack([seen[key].reshape(len(ROWS), -1) for key in sees])
+    actor = load_actor(tmp_path / "a.zip", normalize=tmp_path / "statistics.pkl")
+    assert_gives(actor, rows, model.predict(env.normalize_obs(seen), deterministic=True)[0])
+
+
+class Doubled(FlattenExtractor):
+    def forward(self, observations):
+        return 2 * observations
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"features_extractor_class": Doubled}, {"activation_fn": lambda: nn.LeakyReLU(0.3)}],
+)
+def test_the_users_own_code_is_refused_and_not_left_out(settings, tmp_path):
+    saved(tmp_path / "a.zip", PPO, world(), **settings)
+    with pytest.raises(InputError, match="export its actor to ONNX"):
+        load_actor(tmp_path / "a.zip")
+
+
+def with_member(path, name, content):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, data in (members | {name: content(members[name])}).items():
+            archive.writestr(member, data)
+
+
+@pytest.mark.parametrize("place", ["settings", "weights", "statistics", "policy"])
+def test_no_code_in_a_file_runs(place, tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    path, statistics = tmp_path / "a.zip", tmp_path / "statistics.pkl"
+    saved(path, PPO, world())
+    statistics.write_bytes(pickle.dumps(Touch()))
+    if place == "settings":
+        pickled = base64.b64encode(pickle.dumps({"activation_fn": Touch()})).decode()
+        settings = {"policy_kwargs": {":serialized:": pickled}}
+        with_member(path, "data", lambda data: json.dumps(json.loads(data) | settings))
+    if place == "weights":
+        torch.save({"action_net.weight": Touch()}, file := io.BytesIO())
+        with_member(path, "policy.pth", lambda _: file.getvalue())
+    with pytest.raises(InputError):
+        load_actor(statistics if place == "policy" else path, normalize=statistics)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_stable_baselines3_need_not_be_installed(tmp_path):
+    saved(tmp_path / "a.zip", SAC, world(), activation_fn=nn.Tanh)
+    program = (
+        "import sys; sys.modules.update(stable_baselines3=None, cloudpickle=None);"
+        "from rl2mcu.codegen.importers import load_actor; print(load_actor(sys.argv[1]).outputs)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", program, tmp_path / "a.zip"]).strip() == b"2"
+    )
+
+
+def test_a_damaged_checkpoint_loads_or_is_refused(tmp_path):
+    path, statistics, rng = tmp_path / "a.zip", tmp_path / "s.pkl", np.random.default_rng(0)
+    VecNormalize(world()).save(statistics)
+    saved(path, PPO, world(), activation_fn=nn.ReLU)
+    sound, refused = {file: file.read_bytes() for file in (path, statistics)}, 0
+
+    def damaged(data):
+        data = np.frombuffer(data, np.uint8).copy()
+        data[rng.integers(len(data), size=3)] = rng.integers(128, size=3)
+        return data.tobytes()
+
+    for member in ["data", "policy.pth", None] * 25:
+        for file, data in sound.items():
+            file.write_bytes(data)
+        if member:
+            with_member(path, member, damaged)
+        else:
+            statistics.write_bytes(damaged(sound[statistics]))
+        try:
+            assert load_actor(path, normalize=statistics).outputs == 2
+        except InputError:
+            refused += 1
+    assert refused > 10

@@ -1,0 +1,52 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rl2mcu.codegen.calibration import read_observations
+from rl2mcu.codegen.importers import load_actor
+from rl2mcu.errors import InputError
+from tests.codegen.test_float_c import table_policy
+
+NAMED = load_actor(table_policy())
+PLAIN = replace(NAMED, rig=None, policy=None)
+ROWS = np.float32([[0.5, -1], [0.25, 2], [1.5, 0], [-1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("actor", "header", "line"),
+    [
+        (PLAIN, "", "{0},{1}"),
+        (PLAIN, "angle;rate", "{0};{1}"),
+        (PLAIN, "Time (s),angle,rate", "7,{0},{1}"),
+        (PLAIN, "reward,obs_0,obs_1,action", "9,{0},{1},3"),
+        (NAMED, "t,x1,u0,x0", "7,{1},3,{0}"),
+        (NAMED, "", "{0}\t{1}"),
+    ],
+)
+def test_a_csv_gives_the_inputs_in_order(actor, header, line, tmp_path):
+    (tmp_path / "log.csv").write_text("\n".join([header, *(line.format(*row) for row in ROWS)]))
+    np.testing.assert_array_equal(read_observations(tmp_path / "log.csv", actor), ROWS)
+
+
+def test_arrays_from_vector_environments_keep_each_sequence_whole(tmp_path):
+    np.save(tmp_path / "a.npy", np.stack([ROWS[:2], ROWS[2:]], axis=1).astype(np.float64))
+    np.savez(tmp_path / "a.npz", action=ROWS[:, 0], obs=ROWS)
+    for name in "a.npy", "a.npz":
+        np.testing.assert_array_equal(read_observations(tmp_path / name, PLAIN), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("array", "complaint"),
+    [
+        (ROWS.T, r"shape \[2, 4\].*takes 2 inputs"),
+        (ROWS[:0], r"shape \[0, 2\]"),
+        (np.where(ROWS == 2, np.nan, ROWS), "row 2 is not finite"),
+        (ROWS.astype(object), "not a whole array of numbers"),
+        (ROWS.astype(str), "not plain numbers"),
+    ],
+)
+def test_an_unsound_array_is_refused(array, complaint, tmp_path):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=complaint):
+        read_observations(tmp_path / "a.npy", PLAIN)
