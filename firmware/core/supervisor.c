@@ -8,8 +8,9 @@
 /* So that a host does not arm a rig that is only passing through its starting pose. */
 #define STEADY_FOR_HOST RL_TICKS(RIG_STEADY_MS)
 
+uint8_t rl_mode;
+
 static struct {
-    uint8_t mode;
     uint8_t trouble;     /* the driver's, at the latest tick */
     bool latched;        /* only the host may arm from now on */
     bool landing;
@@ -19,7 +20,7 @@ static struct {
 
 bool rl_supervisor_runs(uint8_t mode)
 {
-    return rl_now.state == STATE_RUNNING && supervisor.mode == mode;
+    return rl_now.state == STATE_RUNNING && rl_mode == mode;
 }
 
 bool rl_supervisor_hosted(void)
@@ -118,7 +119,7 @@ static uint8_t hindrance(uint8_t mode)
     if (mode == MODE_PROBE) {
         return limit_crossed(true);
     }
-    if (rl_now.state == STATE_RUNNING && supervisor.mode != MODE_PROBE) {
+    if (rl_now.state == STATE_RUNNING && rl_mode != MODE_PROBE) {
         return REASON_NONE; /* a host may take over a rig in motion */
     }
     uint8_t reason = rl_driver_pose();
@@ -136,7 +137,7 @@ static void arm(uint8_t mode)
     if (mode == MODE_PROBE) {
         rl_outputs_off(); /* or a run's last command would be held at full power */
     }
-    supervisor.mode = mode;
+    rl_mode = mode;
     rl_now.state = STATE_RUNNING;
     rl_now.reason = REASON_NONE;
     rl_now.episode++;
@@ -181,7 +182,7 @@ void rl_supervisor_check(uint8_t trouble)
     supervisor.trouble = trouble;
     uint8_t reason = trouble;
     if (!reason && rl_now.state == STATE_RUNNING) {
-        reason = limit_crossed(supervisor.mode == MODE_PROBE);
+        reason = limit_crossed(rl_mode == MODE_PROBE);
     }
     if (reason && !rl_supervisor_idle()) {
         rl_supervisor_stop(reason);

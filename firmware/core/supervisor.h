@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Of the latest run. Only the supervisor writes it. */
+extern uint8_t rl_mode;
+
 void rl_supervisor_start(bool after_watchdog);
 
 /* Judges a tick's readings and the driver's trouble with them: stops, lands or arms the rig. */

@@ -15,8 +15,8 @@
 #define NEAR_PITCH_STOP DEGREES(28)
 #define NEAR_TOP_STOP DEGREES(58) /* above the rest */
 
-#define LONGEST_BRAKING RL_TICKS(10000)
-#define LONGEST_LANDING RL_TICKS(20000)
+#define LONGEST_BRAKING RL_TICKS(20000)
+#define LONGEST_LANDING RL_TICKS(28000)
 
 static const float radians_per_count[RL_AXES] = RIG_RADIANS_PER_COUNT;
 
@@ -163,7 +163,7 @@ bool rl_driver_land(uint32_t ticks, int32_t *commands)
     if (!ticks) {
         hover_volts = 10;
     }
-    if ((height < DEGREES(0.5f) && magnitude(climb) < 0.1f) || ticks > LONGEST_LANDING) {
+    if ((height < DEGREES(0.25f) && magnitude(climb) < 0.1f) || ticks > LONGEST_LANDING) {
         return false;
     }
 
@@ -173,8 +173,9 @@ bool rl_driver_land(uint32_t ticks, int32_t *commands)
     hover_volts = clip(hover_volts + 80 * PERIOD * shortfall, 2, 24);
     float sum = clip(hover_volts + 60 * shortfall, 2, 40);
 
-    float tilt = clip(travel_rate, -DEGREES(20), DEGREES(20));
-    float split = clip(25 * (tilt - axes[RL_PITCH].angle) - 11 * axes[RL_PITCH].rate, -12, 12);
+    float tilt = braking ? clip(1.5f * travel_rate, -DEGREES(25), DEGREES(25)) : 0;
+    float split = 25 * (tilt - axes[RL_PITCH].angle) - 11 * axes[RL_PITCH].rate;
+    split = clip(split, -sum, sum); /* more would add lift, as no motor pulls down */
 
     commands[RIG_OUT_FRONT_VOLTAGE] = reading((sum + split) / 2, RIG_FRONT_VOLTAGE_ONE);
     commands[RIG_OUT_BACK_VOLTAGE] = reading((sum - split) / 2, RIG_BACK_VOLTAGE_ONE);

@@ -1,5 +1,6 @@
 """The C that every build of the firmware shares. A build adds only its port."""
 
+import string
 from importlib.resources import files
 from typing import Protocol
 
@@ -12,7 +13,14 @@ from rl2mcu.host.firmware_sources.drivers import driver_for
 from rl2mcu.host.firmware_sources.rig_header import positions, sections, storage_bytes
 from rl2mcu.rig import Rig
 
-__all__ = ["PolicyCode", "custom_functions", "firmware_sources", "read_folder", "storage_bytes"]
+__all__ = [
+    "PolicyCode",
+    "custom_functions",
+    "firmware_sources",
+    "read_folder",
+    "render",
+    "storage_bytes",
+]
 
 
 class PolicyCode(Protocol):
@@ -31,7 +39,7 @@ def firmware_sources(
     """Core, link, drivers, `rig.h` and policy, by name, for one flat folder."""
     driver = driver_for(rig, kit)
     every_driver = read_folder("drivers")
-    header = _render("rig.h.j2", sections=sections(rig, driver, memory, len(export.blob)))
+    header = render(__name__, "rig.h.j2", sections=sections(rig, driver, memory, len(export.blob)))
     return {
         **read_folder("core"),
         **link_sources(rig),
@@ -44,7 +52,8 @@ def firmware_sources(
 def custom_functions(rig: Rig) -> str:
     """The file that the owner of a `custom` rig fills in. It is both C and C++."""
     readings = zip(positions("IN", rig.readings), rig.readings, strict=True)
-    return _render(
+    return render(
+        __name__,
         "my_rig.c.j2",
         readings=[(position, signal) for position, signal in readings if not signal.target],
         outputs=list(zip(positions("OUT", rig.outputs), rig.outputs, strict=True)),
@@ -62,10 +71,16 @@ def read_folder(path: str) -> dict[str, str]:
     }
 
 
-def _render(template: str, **context: object) -> str:
+def render(package: str, template: str, **context: object) -> str:
+    """Users' text must pass through the filter `comment`, or `text` for a string literal."""
     environment = jinja2.Environment(
         trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["comment"] = comment
-    text = files(__name__).joinpath(template).read_text(encoding="utf-8")
+    environment.filters |= {"comment": comment, "text": _string_literal}
+    text = files(package).joinpath(template).read_text(encoding="utf-8")
     return environment.from_string(text).render(context)
+
+
+def _string_literal(text: str) -> str:
+    plain = (string.ascii_letters + string.digits + " _-./:").encode()
+    return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text.encode()) + '"'

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
+from rl2mcu.firmware.protocol import Mode, State
 from rl2mcu.trainer.simulation import Simulation
 from rl2mcu.trainer.task import Task
 
@@ -57,6 +58,8 @@ class Bench(ABC):
         self.micros = 0.0
         self.running: bool | None = None
         """Whether the hand sees the board running. With None it goes by the outputs."""
+        self.probing = False
+        """A board that only probes its wiring stays in the hand."""
         self.off = [signal.safe for signal in self.rig.outputs]
         self.commands: Sequence[float] = self.off
         self.upright_s = 0.0
@@ -64,7 +67,6 @@ class Bench(ABC):
         self._beyond = self.simulation["limits:beyond"]
         self._period_us = self.rig.period * 1e6
         self._next_step = self._period_us
-        self._in_phase = False
 
     def advance(self, micros: float) -> None:
         """Let time pass until `micros`. Call it before touching any device."""
@@ -73,10 +75,13 @@ class Bench(ABC):
             self._next_step += self._period_us
             self._tick()
 
+    def watch(self, state: int, mode: int) -> None:
+        """Tell the hand what the board is doing: its `rl_now.state` and its `rl_mode`."""
+        self.running, self.probing = state == State.RUNNING, mode == Mode.PROBE
+
     def chip_reset(self) -> None:
         """The chip's pins let go, while the devices keep their power."""
         self.commands = self.off
-        self._in_phase = False
 
     def power_on(self) -> None:
         self.chip_reset()
@@ -94,7 +99,6 @@ class Bench(ABC):
         """One period of the hand, the plant and the sensors."""
 
     def _sampled(self) -> None:
-        """The first reading after a reset shows when the firmware's periods begin."""
-        if not self._in_phase:
-            self._in_phase = True
+        """Keep in phase with the firmware, but never in a run, whose timing must stay its own."""
+        if not self.driven:
             self._next_step = self.micros + (1 - SAMPLING_LEAD) * self._period_us

@@ -33,15 +33,15 @@ class Bno055:
     def reset(self, micros: float) -> None:
         self.registers = bytearray(0x80)
         self.registers[CHIP_ID], self.registers[UNITS] = 0xA0, 0x80
-        self._pointer = 0
+        self.pointer = 0
         self._boots_at = self._switches_at = micros + BOOT_US
 
     def write(self, micros: float, data: bytes) -> bool:
         if not self._answers(micros):
             return False
         if data:
-            self._pointer = data[0] & 0x7F
-        for address, value in enumerate(data[1:], self._pointer):
+            self.pointer = data[0] & 0x7F
+        for address, value in enumerate(data[1:], self.pointer):
             self._set(micros, address & 0x7F, value)
         return True
 
@@ -51,7 +51,7 @@ class Bno055:
         if self.registers[PAGE]:
             return bytes(size)
         self._refresh(micros)
-        return bytes(self.registers[self._pointer : self._pointer + size]).ljust(size, b"\0")
+        return bytes(self.registers[self.pointer : self.pointer + size]).ljust(size, b"\0")
 
     def _answers(self, micros: float) -> bool:
         return micros >= self._boots_at and Fault.SENSOR_SILENT not in self._faults
@@ -78,7 +78,7 @@ class Bno055:
             registers[MODE] = CONFIG
         if registers[MODE] < FIRST_FUSION_MODE or micros < self._switches_at or registers[POWER]:
             SAMPLE.pack_into(registers, DATA, 0, 0, 0, 0, 0, 0)
-        elif self._pointer == CALIBRATION_STATUS:
+        elif self.pointer == CALIBRATION_STATUS:
             self._calibrate()
         elif not (faults and Fault.SENSOR_FROZEN in faults):
             units = registers[UNITS]

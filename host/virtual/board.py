@@ -67,6 +67,7 @@ class VirtualBoard:
 
         self._memory = self.processor.memory
         self._state_address = self.processor.image.symbols["rl_now"] + STATE_OFFSET
+        self._mode_address = self.processor.image.symbols["rl_mode"]
         self._commands = struct.Struct(f"<{len(self.rig.outputs)}f")
         self._readings = struct.Struct(f"<{len(self.rig.readings)}f")
         self._period_us = round(self.rig.period * 1e6)
@@ -179,7 +180,7 @@ class VirtualBoard:
 
     def _sleep(self, micros: int, *_: int) -> int:
         self._wakes_at = self.micros + micros
-        self.bench.running = self._memory[self._state_address] == State.RUNNING
+        self.bench.watch(self._memory[self._state_address], self._memory[self._mode_address])
         return 0
 
     def _receive(self, pointer: int, capacity: int, *_: int) -> int:

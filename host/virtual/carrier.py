@@ -34,6 +34,8 @@ class Coprocessor:
             return False
         if self.pinged_at is not None and micros - self.pinged_at > PING_TIMEOUT_US:
             self.reset(micros)
+        if not data:
+            return True
         self._command, self._target = data[:2].ljust(2, b"\0")
         if self._command == PING:
             self.pinged_at = micros

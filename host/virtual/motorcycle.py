@@ -7,7 +7,7 @@ from typing import Protocol
 
 from rl2mcu.firmware.kits import USUAL_KITS, Kit
 from rl2mcu.host.virtual.bench import PAUSE_SECONDS, Bench, Fault
-from rl2mcu.host.virtual.bno055 import Bno055
+from rl2mcu.host.virtual.bno055 import DATA, Bno055
 from rl2mcu.host.virtual.carrier import Charger, Coprocessor
 from rl2mcu.rig import names
 from rl2mcu.trainer.simulation import Simulation
@@ -17,6 +17,8 @@ IMU_ADDRESS = 0x28
 I2C_BIT_US = 10
 LIFTING_RATE = 1.2
 """In rad/s."""
+STIFFNESS, DAMPING = 450.0, 12.0
+"""Of its grip, over the motorcycle's inertia: about 1.3 N·m/rad and 0.035 N·m·s/rad."""
 LYING = math.radians(20)
 PUSH_RATE = 0.15
 """The lean rate that a tap adds, in rad/s."""
@@ -59,8 +61,8 @@ class Hand:
     def let_go(self) -> None:
         self.holding_at = None
 
-    def move(self, running: bool, motor_on: bool) -> None:
-        if running and self.lets_go:
+    def move(self, running: bool, probing: bool) -> None:
+        if running and self.lets_go and not probing:
             self.let_go()
         if self.holding_at is None:
             lying = not running and abs(self._lean[0]) > LYING
@@ -69,10 +71,12 @@ class Hand:
                 self.hold()
             return
         rate = min(max((self.holding_at - self._at) / self._period, -LIFTING_RATE), LIFTING_RATE)
-        self._lean[0], self._rate[0] = self._at, rate
+        if running:  # a hand gives a little when the motor pushes against it
+            pull = STIFFNESS * (self._at - self._lean[0]) + DAMPING * (rate - self._rate[0])
+            self._rate[0] += pull * self._period
+        else:
+            self._lean[0], self._rate[0], self._wheel[0] = self._at, rate, 0
         self._at += rate * self._period
-        if not motor_on:
-            self._wheel[0] = 0
 
 
 class MotorcycleBench(Bench):
@@ -129,6 +133,10 @@ class MotorcycleBench(Bench):
         duty = self.pins[self.kit.forward_pin] - self.pins[self.kit.reverse_pin]
         self.commands = [-duty if self.faults and Fault.MOTOR_REVERSED in self.faults else duty]
 
+    def i2c_present(self, address: int) -> bool:
+        """Whether a device acknowledges its address."""
+        return self.i2c_write(address, b"")
+
     def i2c_write(self, address: int, data: bytes) -> bool:
         """Whether it was acknowledged."""
         device = self.devices.get(address)
@@ -136,7 +144,7 @@ class MotorcycleBench(Bench):
 
     def i2c_read(self, address: int, size: int) -> bytes | None:
         device = self.devices.get(address)
-        if device is self.imu and size > 1:
+        if device is self.imu and self.imu.pointer == DATA:
             self._sampled()
         return None if device is None else device.read(self.micros, size)
 
@@ -150,8 +158,7 @@ class MotorcycleBench(Bench):
         return math.inf if self.faults and Fault.BUS_STUCK in self.faults else micros
 
     def _tick(self) -> None:
-        driven = self.driven
-        self.hand.move(driven, self.commands != self.off)
+        self.hand.move(self.driven, self.probing)
         self.simulation.step(self.commands)
         held = self.hand.holding_at is not None
         if self._held and not held:

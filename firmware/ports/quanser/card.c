@@ -1,0 +1,237 @@
+#include "card.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "card_settings.h"
+#include "pc.h"
+#include "port.h"
+
+#define WATCHDOG_SECONDS 0.1
+#define BUFFER_SAMPLES (100000 / RIG_PERIOD_US + 2)
+#define DAC_VOLTS 10.0
+#define MOTORS 2
+#define COUNT(array) ((uint32_t)(sizeof(array) / sizeof((array)[0])))
+
+/* The little of hil.h that is used here, so that building needs no Quanser SDK. */
+typedef struct tag_card *t_card;
+typedef struct tag_task *t_task;
+enum { HARDWARE_CLOCK_0 = 0, DIGITAL_STATE_TRISTATE = 2 };
+enum { QERR_INTERRUPTED = 35, QERR_BUFFER_OVERFLOW = 111 };
+
+#define CHANNELS const uint32_t *, uint32_t
+#define HIL_FUNCTIONS(X)                                                   \
+    X(open, const char *, const char *, t_card *)                          \
+    X(close, t_card)                                                       \
+    X(set_digital_directions, t_card, CHANNELS, CHANNELS)                  \
+    X(write_analog, t_card, CHANNELS, const double *)                      \
+    X(write_digital, t_card, CHANNELS, const char *)                       \
+    X(task_create_encoder_reader, t_card, uint32_t, CHANNELS, t_task *)    \
+    X(task_start, t_task, int, double, uint32_t)                           \
+    X(task_read_encoder, t_task, uint32_t, int32_t *)                      \
+    X(task_stop, t_task)                                                   \
+    X(task_delete, t_task)                                                 \
+    X(watchdog_set_analog_expiration_state, t_card, CHANNELS, const double *) \
+    X(watchdog_set_digital_expiration_state, t_card, CHANNELS, const int *)   \
+    X(watchdog_start, t_card, double)                                      \
+    X(watchdog_reload, t_card)                                             \
+    X(watchdog_clear, t_card)                                              \
+    X(watchdog_stop, t_card)
+
+#define DECLARE(name, ...) int (*name)(__VA_ARGS__);
+static struct {
+    HIL_FUNCTIONS(DECLARE)
+} hil;
+
+static const char *const libraries[] = CARD_LIBRARIES;
+static const uint32_t encoders[RL_AXES] = CARD_ENCODER_CHANNELS;
+static const int encoder_signs[RL_AXES] = CARD_ENCODER_SIGNS;
+static const uint32_t motors[MOTORS] = CARD_MOTOR_CHANNELS;
+static const int motor_signs[MOTORS] = CARD_MOTOR_SIGNS;
+static const uint32_t enables[] = CARD_ENABLE_CHANNELS;
+
+static t_card card;
+static t_task reader;
+static int32_t counts[RL_AXES];
+static bool sampled, enabled, write_failed;
+
+static const char *explain(int error)
+{
+    switch (-error) {
+    case 107:
+        return "its driver would not open: check the card's type in the settings";
+    case 108:
+        return "it was not found: check its cable and power, and its type in the settings";
+    case 109:
+    case 1073:
+        return "it is in use: stop the Simulink model or other program that holds it";
+    case 124:
+    case 133:
+    case 139:
+        return "it has no such channel: check the channels in the settings";
+    case 591:
+    case 592:
+    case 595:
+        return "it has no watchdog, without which a hung PC would leave the motors running";
+    default:
+        return "look the number up in the SDK's quanser_errors.h";
+    }
+}
+
+static void require(int result, const char *action)
+{
+    if (result < 0) {
+        pc_fail("the %s card failed to %s (error %d): %s", CARD_TYPE, action, result,
+                explain(result));
+    }
+}
+
+static void load_library(void)
+{
+    void *library = NULL;
+    for (uint32_t i = 0; i < COUNT(libraries) && !library; i++) {
+        library = pc_load(libraries[i]);
+    }
+    if (!library) {
+        pc_fail("cannot load Quanser's HIL library: install the 64-bit Quanser SDK or QUARC, "
+                "or give the library's path in the settings");
+    }
+#define FIND(name, ...)                                                           \
+    if (!(hil.name = (int (*)(__VA_ARGS__))pc_find(library, "hil_" #name))) {     \
+        pc_fail("Quanser's library has no hil_" #name ": install a newer Quanser SDK"); \
+    }
+    HIL_FUNCTIONS(FIND)
+}
+
+static int write_enables(bool on)
+{
+    char levels[COUNT(enables)];
+    __builtin_memset(levels, on, sizeof levels);
+    return hil.write_digital(card, enables, COUNT(enables), levels);
+}
+
+/* Returns the first error, but tries both: either alone stops the motors. */
+static int turn_off(void)
+{
+    const double zeros[MOTORS] = {0};
+    int analog = hil.write_analog(card, motors, MOTORS, zeros);
+    int digital = write_enables(enabled = false);
+    return analog < 0 ? analog : digital;
+}
+
+static void close_card(void)
+{
+    bool off = turn_off() >= 0;
+    if (reader) {
+        hil.task_stop(reader);
+        hil.task_delete(reader);
+    }
+    if (off) { /* else leave the watchdog to do it */
+        hil.watchdog_stop(card);
+    }
+    hil.close(card);
+}
+
+void card_open(void)
+{
+    load_library();
+    require(hil.open(CARD_TYPE, CARD_IDENTIFIER, &card), "open");
+    atexit(close_card);
+    hil.watchdog_stop(card); /* a program that was killed leaves it running, or expired */
+    hil.watchdog_clear(card);
+    require(hil.set_digital_directions(card, NULL, 0, enables, COUNT(enables)), "set up its pins");
+    require(turn_off(), "turn its outputs off");
+    require(hil.task_create_encoder_reader(card, BUFFER_SAMPLES, encoders, RL_AXES, &reader),
+            "set up its encoders");
+}
+
+void card_start_watchdog(void)
+{
+    /* The Q8 series can do only this: 0 V and tristate, and both together. */
+    const double zeros[MOTORS] = {0};
+    int states[COUNT(enables)];
+    for (uint32_t i = 0; i < COUNT(enables); i++) {
+        states[i] = DIGITAL_STATE_TRISTATE;
+    }
+    const char *action = "arm its watchdog";
+    require(hil.watchdog_set_analog_expiration_state(card, motors, MOTORS, zeros), action);
+    require(hil.watchdog_set_digital_expiration_state(card, enables, COUNT(enables), states),
+            action);
+    require(hil.watchdog_start(card, WATCHDOG_SECONDS), action);
+}
+
+static int start_clock(void)
+{
+    return hil.task_start(reader, HARDWARE_CLOCK_0, 1e6 / RIG_PERIOD_US, UINT32_MAX);
+}
+
+void card_start_clock(void)
+{
+    require(start_clock(), "start its clock");
+}
+
+card_event card_wait(void)
+{
+    bool overflowed = false;
+    int result;
+    do {
+        result = hil.task_read_encoder(reader, 1, counts);
+        if (result == -QERR_BUFFER_OVERFLOW) {
+            overflowed = true;
+            hil.task_stop(reader);
+            result = start_clock() < 0 ? result : -QERR_INTERRUPTED;
+        }
+    } while (result == -QERR_INTERRUPTED);
+
+    sampled = result > 0;
+    if (!sampled) {
+        fprintf(stderr, "the %s card stopped answering (error %d): check its cable and power\n",
+                CARD_TYPE, result);
+    }
+    return !sampled ? CARD_LOST : overflowed ? CARD_OVERFLOWED : CARD_SAMPLED;
+}
+
+bool card_reload_watchdog(void)
+{
+    return hil.watchdog_reload(card) > 0;
+}
+
+void card_recover(void)
+{
+    hil.watchdog_clear(card);
+    hil.watchdog_reload(card);
+    hil.set_digital_directions(card, NULL, 0, enables, COUNT(enables));
+    write_failed = turn_off() < 0;
+}
+
+bool card_write_failed(void)
+{
+    bool failed = write_failed;
+    write_failed = false;
+    return failed;
+}
+
+bool rl_port_axes(int32_t signed_counts[RL_AXES])
+{
+    for (int axis = 0; axis < RL_AXES; axis++) {
+        signed_counts[axis] = (int32_t)((uint32_t)encoder_signs[axis] * (uint32_t)counts[axis]);
+    }
+    return sampled;
+}
+
+void rl_port_motors(float front, float back)
+{
+    if (front == 0 && back == 0) {
+        write_failed |= turn_off() < 0;
+        return;
+    }
+    double volts[MOTORS] = {front, back};
+    for (int i = 0; i < MOTORS; i++) {
+        double wanted = motor_signs[i] * volts[i] / CARD_AMPLIFIER_GAIN;
+        volts[i] = wanted < -DAC_VOLTS ? -DAC_VOLTS : wanted > DAC_VOLTS ? DAC_VOLTS : wanted;
+    }
+    write_failed |= hil.write_analog(card, motors, MOTORS, volts) < 0;
+    if (!enabled) {
+        write_failed |= write_enables(enabled = true) < 0;
+    }
+}

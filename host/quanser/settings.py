@@ -1,0 +1,75 @@
+"""How one PC is wired to its helicopter: a file that its owner edits once."""
+
+import os
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from platformdirs import user_config_path
+from pydantic import Field, model_validator
+
+from rl2mcu.errors import InputError
+from rl2mcu.files import write_whole
+from rl2mcu.rig import Declared
+from rl2mcu.trainer.task.validation import validate
+
+FILE_NAME = "quanser.toml"
+DAC_VOLTS = 10.0
+
+Channel = Annotated[int, Field(ge=0, lt=2**16)]
+
+
+class Wire(Declared):
+    channel: Channel
+    sign: Literal[1, -1] = 1
+
+
+class Settings(Declared):
+    """quanser.toml, beside this module, explains each and gives its usual value."""
+
+    format: Literal[1]
+    card: str = Field(pattern=r"^\w+$")
+    card_number: int = Field(ge=0)
+    library: str
+    tcp_port: int = Field(ge=0, lt=2**16)
+    amplifier_gain: float = Field(gt=0)
+    enable_channels: tuple[Channel, ...] = Field(min_length=1)
+    travel: Wire
+    pitch: Wire
+    elevation: Wire
+    front: Wire
+    back: Wire
+
+    @property
+    def encoders(self) -> tuple[Wire, ...]:
+        return self.travel, self.pitch, self.elevation
+
+    @property
+    def motors(self) -> tuple[Wire, ...]:
+        return self.front, self.back
+
+    @model_validator(mode="after")
+    def _no_channel_is_shared(self) -> Self:
+        for kind, wires in (("encoders", self.encoders), ("motors", self.motors)):
+            if len({wire.channel for wire in wires}) < len(wires):
+                raise ValueError(f"two {kind} have the same channel: give each its own")
+        return self
+
+
+def settings_path() -> Path:
+    """It belongs to the PC and not to a folder, so that no run misses it and guesses the signs.
+    RL2MCU_QUANSER names another file, for a second rig."""
+    return Path(os.environ.get("RL2MCU_QUANSER") or user_config_path("rl2mcu") / FILE_NAME)
+
+
+def load_settings() -> Settings:
+    """Writes the file first if there is none. A key that it leaves out has its usual value."""
+    path, usual = settings_path(), files(__package__).joinpath(FILE_NAME).read_text("utf-8")
+    try:
+        if not path.exists():
+            write_whole(path, usual)
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return validate(Settings, tomllib.loads(usual) | given)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from None
