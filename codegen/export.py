@@ -1,5 +1,7 @@
 """An actor as C that has been compiled and compared with its source."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +11,8 @@ from rl2mcu.codegen import float_c, ranges, verify
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.blob import Blob, lay_out
 from rl2mcu.codegen.compiled import CompiledController
-from rl2mcu.codegen.fixed.lower import Arithmetic, describe, lower, widening_costs
+from rl2mcu.codegen.fixed.arithmetic import NARROW, WIDE, Arithmetic, describe, every_arithmetic
+from rl2mcu.codegen.fixed.lower import lower
 from rl2mcu.codegen.fixed.program import Program
 from rl2mcu.codegen.fixed.search import cheapest, reference_errors
 from rl2mcu.codegen.fixed.source import fixed_body
@@ -45,7 +48,6 @@ class Design:
     allowed: Array
     """The tolerance of each output."""
     arithmetic: Arithmetic
-    floating: bool
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Export:
     @property
     def arithmetic(self) -> str:
         """In words."""
-        return "float" if self.design.floating else describe(self.actor, self.design.arithmetic)
+        return describe(self.actor, self.design.arithmetic) if self.program else "float"
 
     def controller(self) -> CompiledController:
         return CompiledController(self.files, self.name, self.design.ports)
@@ -119,7 +121,7 @@ class Export:
         if [type(op) for op in actor.graph.ops] != [type(op) for op in self.actor.graph.ops]:
             raise CheckError(reflash)
         program, errors = None, np.zeros(actor.outputs)
-        if not self.design.floating:
+        if self.program:
             try:
                 program = lower(actor, self.design.ports, trial.seen, self.design.arithmetic)
             except TooCoarseError as error:
@@ -158,34 +160,77 @@ def export(
     `precise` takes the widest arithmetic at once. `encoding` is how a Q-table is stored.
     """
     check_name(name)
-    wide = frozenset(widening_costs(actor) if precise else ())
-    arithmetic = Arithmetic(find_cpu(cpu).name, wide, _encoding(encoding, actor, floating))
+    bits = (WIDE if precise else NARROW,) * len(actor.graph.ops)
+    arithmetic = Arithmetic(find_cpu(cpu).name, bits, _encoding(encoding, actor, floating))
     known, notes = ranges.input_box(actor, input_range, calibration), list(actor.notes)
     if not known and not floating:
         notes.append(_NO_RANGES)
     if actor.rig and (input_range is not None or calibration is not None):
         notes.append("The rig declares its inputs' ranges, so those were used.")
+    design, choosing, unseen = _settle(actor, name, arithmetic, known, calibration, tolerance)
+
+    program = None
+    if known and not floating:
+        for margin in _MARGINS:
+            allowed = design.allowed * margin
+            arithmetic, program = cheapest(choosing, design.ports, arithmetic, allowed)
+            if (reference_errors(program, design.ports, unseen) <= design.allowed).all():
+                break
+    draft = _assemble(choosing, replace(design, arithmetic=arithmetic), program)
+    return replace(_checked(draft, unseen), notes=tuple(notes))
+
+
+def export_for_shape(
+    actor: Actor, shape: int, cpus: Sequence[str], held: int | None = None
+) -> Export | None:
+    """The export that code of this shape can run, in whichever arithmetic that code was made.
+
+    It must meet the default tolerance, unless its hash is `held`: the very one that is there.
+    """
+    known = ranges.input_box(actor, None, None)
+    design, choosing, unseen = _settle(actor, "policy", Arithmetic(cpus[0], ()), known, None, None)
+    glance = draw_trial(actor, design.box, seed=0, share=0)
+
+    def drafted(trial: Trial, arithmetic: Arithmetic | None) -> Export:
+        program = lower(actor, design.ports, trial.seen, arithmetic) if arithmetic else None
+        return _assemble(
+            trial, replace(design, arithmetic=arithmetic or design.arithmetic), program
+        )
+
+    for arithmetic in (None, *(every_arithmetic(actor, cpus) if known else ())):
+        with suppress(TooCoarseError):
+            if drafted(glance, arithmetic).shape == shape:
+                draft = drafted(choosing, arithmetic)
+                return _checked(draft, unseen, strictly=draft.hash != held)
+    return None
+
+
+def _settle(
+    actor: Actor,
+    name: str,
+    arithmetic: Arithmetic,
+    known: Box | None,
+    calibration: Floats | None,
+    tolerance: float | None,
+) -> tuple[Design, Trial, Trial]:
+    """The design, a trial to choose by, and one to check on."""
     box = known or Box.around_zero(_FLOAT_TRIAL_RANGE, actor.inputs)
     allowed = ranges.tolerances(actor, typical_outputs(actor, box, calibration), tolerance)
     choosing, unseen = draw_trial(actor, box, seed=0), draw_trial(actor, box, seed=1)
     ports = ranges.ports(actor, known, choosing.expected)
-    design = Design(name, box, ports, allowed, arithmetic, floating or not known)
+    return Design(name, box, ports, allowed, arithmetic), choosing, unseen
 
-    program = None
-    if not design.floating:
-        for margin in _MARGINS:
-            arithmetic, program = cheapest(choosing, ports, arithmetic, allowed * margin)
-            if (reference_errors(program, ports, unseen) <= allowed).all():
-                break
-        design = replace(design, arithmetic=arithmetic)
-    draft = _assemble(choosing, design, program)
-    controller = draft.controller()
-    errors = verify.on_host(controller, draft.blob, program, ports, unseen)
-    verify.require_within(errors, allowed, ports, floating=design.floating)
-    checked = verify.on_target(
-        draft.files, name, cpu, controller, unseen, None if program else allowed
-    )
-    return replace(draft, errors=errors, checked=checked, notes=tuple(notes))
+
+def _checked(draft: Export, unseen: Trial, *, strictly: bool = True) -> Export:
+    design, program = draft.design, draft.program
+    verify.require_addressable(draft.blob, draft.cpu)
+    twin = draft.controller()
+    errors = verify.on_host(twin, draft.blob, program, design.ports, unseen)
+    if strictly:
+        verify.require_within(errors, design.allowed, design.ports, draft.arithmetic)
+    slack = None if program else design.allowed
+    checked = verify.on_target(draft.files, draft.name, draft.cpu, twin, unseen, slack)
+    return replace(draft, errors=errors, checked=checked)
 
 
 def _encoding(asked: str | None, actor: Actor, floating: bool) -> str:

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 from rl2mcu.codegen.compiled import CompiledController
 from rl2mcu.codegen.fixed.program import Program
 from rl2mcu.codegen.graph import Array
+from rl2mcu.codegen.kernels.measure import can_run, measure
 from rl2mcu.codegen.ranges import Ports
 from rl2mcu.codegen.render import fill
 from rl2mcu.codegen.trial import Trial, has_memory, play, to_fixed, to_real
 from rl2mcu.errors import CheckError
 
 _EMULATED_TICKS = 12
+_LARGEST_AVR_OBJECT = 32_767
 _OUR_FAULT = "This is a fault in rl2mcu: please report it, with the policy."
 
 
@@ -35,15 +37,22 @@ def on_host(
     return trial.errors(outputs)
 
 
-def require_within(errors: Array, allowed: Array, ports: Ports, *, floating: bool) -> None:
+def require_within(errors: Array, allowed: Array, ports: Ports, arithmetic: str) -> None:
     worst = int(np.argmax(errors / allowed))
     if errors[worst] > allowed[worst]:
-        arithmetic = "float C" if floating else "the most precise fixed point"
-        remedy = "" if floating else ", narrow the input ranges, or use --float"
+        remedy = "" if arithmetic == "float" else ", narrow the input ranges, or use --float"
         raise CheckError(
-            f"{arithmetic} is off by up to {errors[worst]:.3g} in "
+            f"the C ({arithmetic}) is off by up to {errors[worst]:.3g} in "
             f"{ports.outputs[worst].name}, and {allowed[worst]:.3g} is allowed: "
             f"raise --tolerance{remedy}"
+        )
+
+
+def require_addressable(blob: bytes, cpu: str) -> None:
+    if cpu == "avr" and len(blob) > _LARGEST_AVR_OBJECT:
+        raise CheckError(
+            f"the weights take {len(blob):,} bytes, and an AVR holds at most "
+            f"{_LARGEST_AVR_OBJECT:,} in one piece: use a smaller network, or an Arm board"
         )
 
 
@@ -62,11 +71,6 @@ def on_target(
     said = f"compiled, and compared with the source on {trial.inputs[..., 0].size:,} unseen inputs"
     if cpu == "portable":
         return said
-    try:
-        from rl2mcu.codegen.kernels.measure import can_run, measure
-    except ImportError:
-        return said
-
     if not can_run(cpu):
         return f"its portable twin was {said}; the {cpu} code was not run, for want of its tools"
     inputs = trial.inputs.reshape(-1, trial.inputs.shape[-1])[:_EMULATED_TICKS]

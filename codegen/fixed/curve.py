@@ -34,7 +34,7 @@ def curve(
 ) -> Step:
     """`function` of each element, which is first clipped to `domain`. `pieces` is a power of 2."""
     was = source.format
-    ends = np.clip([was.real(was.low).min(), was.real(was.high).max()], *domain)
+    ends = np.clip([np.min(was.ends), np.max(was.ends)], *domain)
     common = min(was.bits.min(), bits_to_fit(np.abs(ends).max(), 29))
     down = shift_between(was.bits, common)
     first, last = (int(end) for end in ints(np.ldexp(ends, common)))

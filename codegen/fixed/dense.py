@@ -1,7 +1,7 @@
-"""Dense layers: 16-bit on the tuned kernels, or 32-bit where those are not precise enough."""
+"""Dense layers in 16 bits on the tuned kernels, in 22 at thrice the work, or else in 32."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rl2mcu.codegen.fixed.step import (
     Step,
     bits_to_fit,
     ints,
+    records,
 )
 from rl2mcu.codegen.graph import Array
 from rl2mcu.codegen.kernels.chain import Chain, lower_chain
@@ -28,13 +29,45 @@ class _Kernel(Step):
 
 
 def narrow_layers(
-    source: Step, low: Array, high: Array, layers: Sequence[Layer], samples: Array, cpu: str
+    source: Step,
+    low: Array,
+    high: Array,
+    layers: Sequence[Layer],
+    samples: Array,
+    cpu: str,
+    splits: int,
 ) -> Step:
     """Layers that run as one, on inputs which they clip to `low` and `high` themselves."""
-    chain = lower_chain(layers, source.format.bits, low, high, samples, cpu)
+    chain = lower_chain(layers, source.format.bits, low, high, samples, cpu, splits)
     bits = ints(chain.output_bits)
     bounds = (ints(np.ldexp(bound, bits)) for bound in (chain.output_low, chain.output_high))
     return _Kernel("layers", (source,), Format(bits, *bounds), chain.run, chain=chain)
+
+
+def in_thirds(
+    source: Step, low: Array, high: Array, layer: Layer, samples: Array
+) -> tuple[Step, Layer, Array]:
+    """The same layer over three times the inputs, on which 16 bits are as good as 22.
+
+    Gives the step that makes those inputs, the layer, and the samples for it.
+    """
+    bits = source.format.bits
+    first, last = ints(np.ldexp(low, bits)), ints(np.ldexp(high, bits))
+    down = ints(np.ceil(np.log2(np.maximum((last - first) / 2**22, 1))))
+
+    def run(x: Ints) -> Ints:
+        x = (np.clip(x, first, last) - first) >> down
+        return np.stack([x >> 7, x & 127, x >> 15], axis=-1).reshape(len(x), -1)
+
+    most = run(last[None])[0]
+    most[1::3] = 127
+    format, rules = Format(0 * most, 0 * most, most), {"rules": records(first, last, down)}
+    step = Step("in_thirds", (source,), format, run, rules, (source.width,), "thirds")
+    unit, origin = np.ldexp(1.0, down - bits), np.ldexp(first + ((1 << down) - 1) / 2, -bits)
+    # The kernels carry each weight's rounding error into correlated inputs, and so fill the 0.
+    weight = ((layer.weight * unit)[..., None] * [128, 1, 0]).reshape(len(layer.weight), -1)
+    tripled = replace(layer, weight=weight, bias=layer.bias + layer.weight @ origin)
+    return step, tripled, run(ints(np.ldexp(samples.clip(low, high), bits))).astype(np.float64)
 
 
 def wide_layer(source: Step, weight: Array, bias: Array) -> Step:

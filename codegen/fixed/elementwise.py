@@ -23,7 +23,7 @@ def limit(
 ) -> Step:
     """Clip and change format: to `bits`, or else to as many as the result has room for."""
     was = source.format
-    low, high = (np.clip(was.real(bound), low, high) for bound in (was.low, was.high))
+    low, high = (np.clip(end, low, high) for end in was.ends)
     if bits is None:
         bits = bits_to_fit(np.maximum(-low, high))
     kept = Format.within(low, high, np.minimum(was.bits, bits))

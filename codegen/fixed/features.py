@@ -159,9 +159,9 @@ def _filters(features: Features, x: Sequence[Number], u: Sequence[Number]) -> li
         before, reach = reach, np.maximum(least, np.minimum(reach, decay @ reach + drive))
         if (reach >= before * (1 - 1e-4)).all():
             break
-    bits = bits_to_fit(np.maximum(reach, decay @ reach + drive) * 1.001, _WIDTH).tolist()
-    most = ints(np.ceil(np.ldexp(reach, bits))).tolist()
-    return [Number(f"filter[{i}]", bits[i], -most[i], most[i]) for i in range(features.states)]
+    bits = bits_to_fit(np.maximum(reach, decay @ reach + drive) * 1.001, _WIDTH)
+    sizes = zip(bits.tolist(), ints(np.ceil(np.ldexp(reach, bits))).tolist(), strict=True)
+    return [Number(f"filter[{i}]", scale, -most, most) for i, (scale, most) in enumerate(sizes)]
 
 
 def _look(features: Features, filters: Sequence[Number], x: Sequence[Number]) -> list[Line]:

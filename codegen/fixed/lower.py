@@ -1,7 +1,6 @@
 """From a graph to integer steps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
 from typing import cast
 
@@ -10,8 +9,9 @@ import numpy as np
 from rl2mcu.codegen import graph
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.fixed import elementwise, table
+from rl2mcu.codegen.fixed.arithmetic import MEDIUM, NARROW, STRAIGHT_PIECES, WIDE, Arithmetic
 from rl2mcu.codegen.fixed.curve import curve
-from rl2mcu.codegen.fixed.dense import narrow_layers, wide_layer
+from rl2mcu.codegen.fixed.dense import in_thirds, narrow_layers, wide_layer
 from rl2mcu.codegen.fixed.features import lower_features
 from rl2mcu.codegen.fixed.program import Program
 from rl2mcu.codegen.fixed.step import Format, Step, bits_to_fit, given, ints
@@ -22,46 +22,9 @@ from rl2mcu.errors import InputError
 from rl2mcu.policy import Activation, Layer
 from rl2mcu.rig import Floats, Signal
 
-PIECES, WIDE_PIECES = 16, 64
-_STRAIGHT_PIECES = {"abs": 2, "leaky_relu": 2, "sign": 4}
+PIECES = {NARROW: 16, MEDIUM: 32, WIDE: 64}
 _SINGULAR_AT_ZERO = ("log", "sqrt", "reciprocal", "power")
 _EXP_VANISHES = -22.0
-
-
-@dataclass(frozen=True)
-class Arithmetic:
-    """The choices that, with the graph's shape, decide the code."""
-
-    cpu: str
-    wide: frozenset[int] = frozenset()
-    """The operations, by their place in the graph, that get 32-bit weights or a finer table."""
-    encoding: str = "action"
-    """Of a Q-table."""
-
-
-def widening_costs(actor: Actor) -> dict[int, int]:
-    """The operations that have a wide form, and roughly how many multiply-adds each then does."""
-    costs = {}
-    for place, op in enumerate(actor.graph.ops):
-        if isinstance(op, graph.Dense):
-            costs[place] = op.weight.size
-        elif isinstance(op, graph.Activation) and op.function not in ("relu", *_STRAIGHT_PIECES):
-            costs[place] = op.width
-    return costs
-
-
-def describe(actor: Actor, arithmetic: Arithmetic) -> str:
-    ops = actor.graph.ops
-    if table.has_table(actor):
-        kept = (
-            "best actions" if arithmetic.encoding == "action" else f"{arithmetic.encoding} values"
-        )
-        return f"a table of {kept}"
-    layers = [place for place, op in enumerate(ops) if isinstance(op, graph.Dense)]
-    wide = [str(number) for number, place in enumerate(layers, 1) if place in arithmetic.wide]
-    if len(wide) in (0, len(layers)):
-        return f"fixed point, {32 if wide else 16}-bit"
-    return f"fixed point, 16-bit with layer {' and '.join(wide)} of {len(layers)} in 32-bit"
 
 
 def lower(actor: Actor, ports: Ports, seen: Mapping[Op, Array], arithmetic: Arithmetic) -> Program:
@@ -75,7 +38,7 @@ class _Lowering:
     ) -> None:
         self.graph, self.seen, self.arithmetic = actor.graph, seen, arithmetic
         self.reach = {op: reach(values, actor.inputs) for op, values in seen.items()}
-        self.wide = {self.graph.ops[place] for place in arithmetic.wide}
+        self.bits = dict(zip(self.graph.ops, arithmetic.bits, strict=True))
         self.outputs = _format_of(ports.outputs)
         policy = actor.policy
         self.features = lower_features(policy.features, policy.rig) if policy else None
@@ -92,7 +55,7 @@ class _Lowering:
             most = self._reach_of_each(next_state)
             memory = self.steps[state] = given(Format.within(-most, most, bits_to_fit(most)))
         for op in self.graph.ops:
-            if isinstance(op, graph.Dense) and op not in self.wide and op not in self.steps:
+            if isinstance(op, graph.Dense) and self.bits[op] < WIDE and op not in self.steps:
                 self._chain(op)
             elif op not in self.steps:
                 self.steps[op] = self._step(op)
@@ -106,12 +69,12 @@ class _Lowering:
     def _output(self) -> Step:
         """A final clip, and the change to the interface's format, cost one step or none."""
         op, allowed = self.graph.output, self.outputs
-        low, high = allowed.real(allowed.low), allowed.real(allowed.high)
+        low, high = allowed.ends
         if isinstance(op, graph.Clip):
             op, low, high = op.source, np.maximum(low, op.low), np.minimum(high, op.high)
         allowed = Format.within(low, high, allowed.bits)
         if isinstance(op, graph.Choose):
-            rows = op.rows.clip(allowed.real(allowed.low), allowed.real(allowed.high))
+            rows = op.rows.clip(*allowed.ends)
             return elementwise.row(self.steps[op].sources[0], rows, allowed.bits)
         return _into(self.steps[op], allowed, "output")
 
@@ -143,7 +106,8 @@ class _Lowering:
     def _choice(self, op: Op, source: Step) -> Step:
         if isinstance(op, graph.Lookup):
             self.cell = table.cell(source, op.edges)
-            self.action = table.best_action(self.cell, op.values, self.arithmetic.encoding)
+            encoding, cpu = self.arithmetic.encoding, self.arithmetic.cpu
+            self.action = table.best_action(self.cell, op.values, encoding, cpu)
             return self.action
         if isinstance(op, graph.Choose):
             index = source if source is self.action else elementwise.best(source)
@@ -166,7 +130,7 @@ class _Lowering:
             most = 16 * self.reach[op]  # so far out, only a pole gets there
             return np.clip(np.nan_to_num(y), -most, most)
 
-        pieces = _STRAIGHT_PIECES.get(op.function, WIDE_PIECES if op in self.wide else PIECES)
+        pieces = STRAIGHT_PIECES.get(op.function, PIECES[self.bits[op]])
         return curve(source, function, (low, high), pieces, op.function)
 
     def _chain(self, first: graph.Dense) -> None:
@@ -185,16 +149,26 @@ class _Lowering:
             weight, bias = cast(Floats, layer.weight), cast(Floats, layer.bias)
             layers.append(Layer(weight, bias, cast(Activation, name)))
             layer = after
-        op = first.source
-        source = self.input if op is self.graph.input else self.steps[op]
-        was, reach = source.format, self.reach[op]
-        low, high = (np.clip(was.real(bound), -reach, reach) for bound in (was.low, was.high))
-        step = narrow_layers(source, low, high, layers, self.seen[op], self.arithmetic.cpu)
+        (source, low, high), samples = self._unclipped(first.source), self.seen[first.source]
+        if self.bits[first] == MEDIUM:
+            source, layers[0], samples = in_thirds(source, low, high, layers[0], samples)
+            low, high = source.format.ends
+        cpu, splits = self.arithmetic.cpu, self.arithmetic.splits
+        step = narrow_layers(source, low, high, layers, samples, cpu, splits)
         self.steps |= dict.fromkeys(covered, step)
+
+    def _unclipped(self, op: Op) -> tuple[Step, Array, Array]:
+        """A chain clips its own inputs, so it can do the work of a clip or a ReLU before it."""
+        step = self.steps[op]
+        low, high = np.clip(step.format.ends, -self.reach[op], self.reach[op])
+        # Bounds on one side of 0 might not fit the format that the clip is given.
+        is_one_sided = isinstance(op, graph.Clip) and (op.low.max() > 0 or op.high.min() < 0)
+        skipped = step.function == "limit" and not is_one_sided
+        return step.sources[0] if skipped else step, low, high
 
     def _only_narrow_user(self, op: Op) -> Op | None:
         users = self.graph.users(op)
-        if len(users) != 1 or users[0] in self.wide or op in self.graph.results:
+        if len(users) != 1 or self.bits[users[0]] > NARROW or op in self.graph.results:
             return None
         return users[0]
 
@@ -207,15 +181,14 @@ class _Lowering:
 
 def _softmax(scores: Step) -> Step:
     count = scores.width
-    powers = curve(elementwise.below_best(scores), np.exp, (_EXP_VANISHES, 0), WIDE_PIECES, "exp")
+    powers = curve(elementwise.below_best(scores), np.exp, (_EXP_VANISHES, 0), PIECES[WIDE], "exp")
     total = wide_layer(powers, np.ones((1, count)), np.zeros(1))
-    share = curve(total, np.reciprocal, (0.5, count + 1), WIDE_PIECES, "share")
+    share = curve(total, np.reciprocal, (0.5, count + 1), PIECES[WIDE], "share")
     return elementwise.multiply(powers, elementwise.pick(share, ints(np.zeros(count))))
 
 
 def _into(source: Step, format: Format, label: str) -> Step:
-    low, high = format.real(format.low), format.real(format.high)
-    return elementwise.limit(source, low, high, format.bits, label)
+    return elementwise.limit(source, *format.ends, format.bits, label)
 
 
 def _format_of(signals: tuple[Signal, ...]) -> Format:

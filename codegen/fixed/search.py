@@ -2,10 +2,19 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from rl2mcu.codegen.fixed.lower import Arithmetic, lower, widening_costs
+from rl2mcu.codegen.fixed.arithmetic import (
+    BITS,
+    MEDIUM,
+    WIDE,
+    Arithmetic,
+    count_relus,
+    widening_costs,
+)
+from rl2mcu.codegen.fixed.lower import lower
 from rl2mcu.codegen.fixed.program import Program
 from rl2mcu.codegen.graph import Array
 from rl2mcu.codegen.kernels.quantise import TooCoarseError
@@ -16,11 +25,12 @@ from rl2mcu.codegen.trial import Trial, to_fixed, to_real
 def cheapest(
     trial: Trial, ports: Ports, start: Arithmetic, allowed: Array
 ) -> tuple[Arithmetic, Program]:
-    """`start` if it will do. Else widen everything, and narrow again from the dearest down.
+    """`start`, or else with split ReLUs. Else all is widened, then narrowed from the dearest down.
 
     If nothing meets the tolerance, this gives the most precise.
     """
 
+    @cache
     def attempt(arithmetic: Arithmetic) -> tuple[float, Program | None]:
         try:
             program = lower(trial.actor, ports, trial.seen, arithmetic)
@@ -28,19 +38,21 @@ def cheapest(
             return math.inf, None
         return float(np.max(reference_errors(program, ports, trial) / allowed)), program
 
-    excess, program = attempt(start)
-    if program and excess <= 1:
-        return start, program
-    costs = widening_costs(trial.actor)
-    best = replace(start, wide=frozenset(costs))
-    excess, program = attempt(best)
+    def will_do(arithmetic: Arithmetic) -> bool:
+        return attempt(arithmetic)[0] <= 1
+
+    costs, relus = widening_costs(trial.actor), count_relus(trial.actor)
+    best = replace(start, splits=relus)
+    if not will_do(start) and not will_do(best):
+        medium, wide = (best.at_least(bits, *costs) for bits in (MEDIUM, WIDE))
+        best = medium if will_do(medium) else wide
+        for place in sorted(costs, key=lambda place: -costs[place]) if will_do(best) else ():
+            fewer = (bits for bits in BITS if start.bits[place] <= bits < best.bits[place])
+            best = next(filter(will_do, (best.changed(place, bits) for bits in fewer)), best)
+    fewer_splits = (replace(best, splits=splits) for splits in range(start.splits, relus))
+    best = next(filter(will_do, fewer_splits), best)
+    program = attempt(best)[1]
     assert program, "only narrow layers can be too coarse"
-    for place in sorted(costs.keys() - start.wide, key=lambda place: -costs[place]):
-        narrower = replace(best, wide=best.wide - {place})
-        if excess <= 1 and narrower != start:
-            narrower_excess, narrower_program = attempt(narrower)
-            if narrower_program and narrower_excess <= 1:
-                best, program = narrower, narrower_program
     return best, program
 
 

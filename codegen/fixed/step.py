@@ -35,6 +35,11 @@ class Format:
         return cls(bits, np.minimum(ints(np.ceil(np.ldexp(low, bits))), top), top)
 
     @property
+    def ends(self) -> tuple[Array, Array]:
+        """The bounds as real numbers."""
+        return self.real(self.low), self.real(self.high)
+
+    @property
     def magnitude(self) -> Ints:
         return np.maximum(-self.low, self.high)
 

@@ -1,22 +1,37 @@
 """A Q-table: finding the cell, and the encodings in which its best action is stored."""
 
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rl2mcu.codegen.actor import Actor
+from rl2mcu.codegen.c import Code, initialiser
 from rl2mcu.codegen.fixed.elementwise import index_format
-from rl2mcu.codegen.fixed.step import INT32_MAX, Ints, Step, ints
+from rl2mcu.codegen.fixed.step import INT32_MAX, Ints, Step, helpers, ints
 from rl2mcu.codegen.graph import Array, Lookup
+from rl2mcu.codegen.render import fill
 
 VALUE_BITS = {"float32": 32, "int16": 16, "int8": 8, "int4": 4}
 ENCODINGS = (*VALUE_BITS, "action")
 """From the most that is kept to the least. All of them act alike."""
 
+_NEAR_BYTES, _PIECE_BYTES = 28_672, 16_384
+
 
 def has_table(actor: Actor) -> bool:
     return any(isinstance(op, Lookup) for op in actor.graph.ops)
+
+
+def table_bytes(shape: Sequence[int], encoding: str) -> int:
+    """For values of this shape, with the actions last."""
+    *bins, actions = shape
+    cell_bits = _action_bits(actions) if encoding == "action" else VALUE_BITS[encoding] * actions
+    return -(-math.prod(bins) * cell_bits // 8)
 
 
 def cell(features: Step, edges: tuple[Array, ...]) -> Step:
@@ -32,22 +47,39 @@ def cell(features: Step, edges: tuple[Array, ...]) -> Step:
         return ints(np.ravel_multi_index(bins, shape))[:, None]
 
     fields = {"grid": np.concatenate([np.r_[len(axis), axis] for axis in axes])}
-    cells = index_format(int(np.prod(shape)))
+    cells = index_format(math.prod(shape))
     return Step("find_cell", (features,), cells, run, fields, (len(axes),), "cell")
 
 
-def best_action(cell: Step, values: Array, encoding: str) -> Step:
+def best_action(cell: Step, values: Array, encoding: str, cpu: str) -> Step:
     values = values.reshape(-1, values.shape[-1])
     actions, best = values.shape[1], ints(values.argmax(axis=1))
     if encoding == "action":
-        bits = max(1, (actions - 1).bit_length())
+        bits = _action_bits(actions)
         function, stored, sizes = "stored_action", _packed(best, bits), (bits,)
     else:
         bits = VALUE_BITS[encoding]
         function, sizes = "highest_value", (bits, actions)
         stored = _packed(_float_bits(values) if bits == 32 else quantised(values, bits), bits)
-    fields = {"table": stored}
-    return Step(function, (cell,), index_format(actions), lambda i: best[i], fields, sizes, "best")
+    parts = function, (cell,), index_format(actions), lambda cells: best[cells]
+    if cpu == "avr" and stored.nbytes > _NEAR_BYTES:
+        fields = {"crc": np.array([zlib.crc32(stored.tobytes())], np.uint32)}
+        return _FarTable(*parts, fields, sizes, "best", stored=stored)
+    return Step(*parts, {"table": stored}, sizes, "best")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _FarTable(Step):
+    """An AVR's pointers reach 64 KB and its arrays hold 32, so this lies in pieces, in the code."""
+
+    stored: NDArray[np.uint8]
+
+    def code(self, name: str, sources: Sequence[str], target: str) -> Code:
+        code, (near,) = super().code(name, sources, target), helpers("table_byte")
+        starts = range(0, len(self.stored), _PIECE_BYTES)
+        pieces = [initialiser(self.stored[start : start + _PIECE_BYTES]) for start in starts]
+        far = fill("far_table.c.j2", name=name, pieces=pieces, piece_bytes=_PIECE_BYTES)
+        return replace(code, helpers=tuple(far if text == near else text for text in code.helpers))
 
 
 def quantised(values: Array, bits: int) -> Ints:
@@ -56,6 +88,10 @@ def quantised(values: Array, bits: int) -> Ints:
     levels = ints((values - middle) / half_span * (2 ** (bits - 1) - 1))
     is_best = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
     return np.where(is_best, levels, np.minimum(levels, levels.max(axis=1, keepdims=True) - 1))
+
+
+def _action_bits(actions: int) -> int:
+    return max(1, (actions - 1).bit_length())
 
 
 def _float_bits(values: Array) -> Ints:

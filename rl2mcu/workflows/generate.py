@@ -1,13 +1,18 @@
 """A policy as C for a CPU, or as a whole project for a board."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.calibration import read_observations
 from rl2mcu.codegen.export import UNKNOWN_PERIOD, Export, export
+from rl2mcu.codegen.fixed.table import ENCODINGS, has_table
 from rl2mcu.codegen.importers import load_actor
 from rl2mcu.codegen.render import SIGNATURE
+from rl2mcu.codegen.shrink import export_within
+from rl2mcu.controller import Controller
 from rl2mcu.errors import InputError
 from rl2mcu.files import write_whole
 from rl2mcu.host.platformio.project import cpu_for, write_project
@@ -66,8 +71,8 @@ def generate(
     actor = load_actor(policy, output=output, normalize=normalize, rig=rig)
     if task and actor.policy:
         task_of(actor.policy, task)  # refuses a task that the policy does not fit
-    exported = export(
-        actor,
+    make = partial(
+        export,
         cpu=cpu,
         name=name,
         floating=floating,
@@ -77,6 +82,11 @@ def generate(
         precise=precise,
         encoding=encoding,
     )
+    if max_bytes is None:
+        exported = make(actor)
+    else:
+        encodings = [encoding] if encoding or floating or not has_table(actor) else ENCODINGS
+        exported = export_within(max_bytes, actor, make, encodings, partial(_score, actor, task))
     notes = exported.notes
     if board:
         notes += write_project(folder, exported, exported.rig, board, task).notes
@@ -99,6 +109,12 @@ def generate(
         hash=exported.hash,
         notes=notes,
     )
+
+
+def _score(actor: Actor, task: str | Path | None, controller: Controller) -> float:
+    from rl2mcu.trainer.evaluation import trial_for
+
+    return trial_for(task_of(actor.policy, task)).score(controller)
 
 
 def _write(folder: Path, exported: Export) -> None:
