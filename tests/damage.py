@@ -2,9 +2,19 @@
 
 import subprocess
 from pathlib import Path
+from random import Random
+from types import SimpleNamespace
+
+import numpy as np
 
 from rl2mcu.firmware.link import link_sources
+from rl2mcu.firmware.protocol import STATE, Mode, Source, State
 from rl2mcu.host.link.frames import Deframer
+from rl2mcu.host.link.link import connect
+from rl2mcu.host.link.log import LogWriter, read_stretches
+from rl2mcu.host.link.readiness import arm_when_ready
+from rl2mcu.host.link.ticks import TickCodec
+from rl2mcu.sheet import read_sheet
 
 FRESH, REPEAT, FOREIGN = 1, 2, 3
 
@@ -38,27 +48,75 @@ class NoisyMachine:
     def __init__(self, machine, share, random):
         self.machine, self.rig, self.share, self.random = machine, machine.rig, share, random
         self.damaged = 0
-        self.intact = b""
-        """What the board really sent in the last step."""
+        self.frames = 0
+        self.on_intact = lambda data: None
+        """Is given what the board really sent."""
 
     def write(self, data):
         self.machine.write(self._carry(data))
 
     def poll(self):
-        return self._carry(self.machine.poll())
+        return self._deliver(self.machine.poll())
 
     def step(self):
-        self.intact = self.machine.step()
-        return self._carry(self.intact)
+        return self._deliver(self.machine.step())
 
     def close(self):
         self.machine.close()
 
+    def _deliver(self, data):
+        self.on_intact(data)
+        return self._carry(data)
+
     def _carry(self, data):
+        self.frames += bool(data)
         if data and self.random.random() < self.share:
             self.damaged += 1
             return damage(data, self.random)
         return data
+
+
+def host_in_the_loop(cable, ticks, log):
+    """Balance the motorcycle from the host over a noisy cable, and hold what the board applied
+    and what the log stored against what each end really sent."""
+    codec, deframer, random = TickCodec(cable.rig), Deframer(), Random(0)
+    truth, sent = {}, {}
+
+    def remember(data):
+        for message in deframer.feed(data):
+            if message[1] == STATE.code:
+                tick = codec.tick(message, None)
+                truth[tick.number] = (tick.source, *tick.readings.tolist(), *tick.applied.tolist())
+
+    cable.on_intact = remember
+    with connect(cable, cable.rig) as link, LogWriter(log, cable.rig) as writer:
+        link.watchers.append(writer)
+        for _ in range(ticks):
+            tick = link.tick()
+            if tick.state is not State.RUNNING:
+                arm_when_ready(link, Mode.HOST, tell=lambda _: None)
+                continue
+            # The dither makes each command unlike its neighbours; the grid is the wire's.
+            duty = tick.readings @ [60, 4, 0.015] + random.uniform(-0.01, 0.01)
+            sent[tick.number] = round(min(max(float(duty), -1), 1) * 2**20) / 2**20
+            link.act([sent[tick.number]])
+
+    outcome = SimpleNamespace(frames=cable.frames, damaged=cable.damaged)
+    fresh = [number for number, row in truth.items() if row[0] is Source.HOST]
+    held = [number for number, row in truth.items() if row[0] is Source.HELD]
+    outcome.actions = len(fresh)
+    outcome.wrong_actions = sum(truth[n][-1] != sent.get(n - 1) for n in fresh)
+    outcome.wrong_actions += sum(truth[n][-1] != truth[n - 1][-1] for n in held)
+    outcome.transitions = outcome.wrong_transitions = 0
+    first = int(read_sheet(log).numbers("tick")[0])
+    for stretch in read_stretches(log, cable.rig):
+        start = first + round(stretch.start / cable.rig.period)
+        real = np.array([truth[start + at][1:] for at in range(len(stretch.readings))])
+        right = np.isclose(stretch.readings, real[:, :-1], rtol=2e-7, atol=0).all(axis=1)
+        applied = np.isclose(stretch.commands, real[1:, -1:], rtol=2e-7, atol=0).all(axis=1)
+        outcome.transitions += len(applied)
+        outcome.wrong_transitions += int((~(right[:-1] & applied & right[1:])).sum())
+    return outcome
 
 
 def build_receiver(rig, folder):

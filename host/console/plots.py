@@ -11,6 +11,7 @@ from rl2mcu.host.link.ticks import Tick
 from rl2mcu.rig import Floats, Rig, Signal, names
 
 COLUMNS = 200
+LEAST_SHARE_IN_VIEW = 0.005
 READING, OUTPUT, TARGET, LIMIT = "#2563eb", "#0d9488", "#d97706", "#dc2626"
 AXIS = {"stroke": "#64748b", "font": "11px sans-serif", "ticks": {"show": False}, "gap": 2}
 
@@ -32,7 +33,7 @@ class Plots:
             with ui.element().classes("card-head"):
                 ui.label("Signals").classes("title")
                 ui.label(f"last {history.length * rig.period:g} s").classes("note")
-                self._zoom = ui.switch("Zoom to fit").props("dense size=sm").classes("end")
+                self._full = ui.switch("Full range").props("dense size=sm").classes("end")
             with ui.element().classes("plot-grid" + " many" * (len(signals) - len(followed) > 6)):
                 self._strips = [
                     Strip(rig, signal, column[signal.name], column.get(f"{signal.name}_target"))
@@ -44,7 +45,7 @@ class Plots:
         times, values = self._history.outline(COLUMNS // 2 if len(self._strips) > 6 else COLUMNS)
         latest = self._history.last(1)[0]
         for strip in self._strips:
-            strip.show(times, values, latest, zoom=bool(self._zoom.value))
+            strip.show(times, values, latest, full=bool(self._full.value))
 
 
 class Strip:
@@ -56,6 +57,11 @@ class Strip:
         self._limits = (limit.low, limit.high) if limit else ()
         low, high = self._limits or (min(signal.low, signal.safe), max(signal.high, signal.safe))
         self._range = [low - (high - low) / 12, high + (high - low) / 12]
+        # Fits what is in view, but does not blow a still signal's noise up to fill the chart.
+        least = (high - low) * LEAST_SHARE_IN_VIEW
+        self._fitting = {
+            ":range": f"(_, a, b) => [a - (b - a) / 9 - {least}, b + (b - a) / 9 + {least}]"
+        }
         self._series = [{"stroke": OUTPUT if signal in rig.outputs else READING, "width": 1.5}]
         self._series += [{"stroke": TARGET, "width": 1.5}] * (target is not None)
         self._series += [{"stroke": LIMIT, "dash": [5, 5], "auto": False}] * len(self._limits)
@@ -67,22 +73,25 @@ class Strip:
                 kind = "limits" if limit else "range"
                 ui.label(f"{kind} {low:.4g} to {high:.4g} {signal.unit}").classes("note")
                 self._value = ui.label().classes("value end")
-            self._plot = ui.uplot(self._options(zoom=False), [], keep_zoom=False)
+            self._plot = ui.uplot(self._options(full=False), [], keep_zoom=False)
 
-    def show(self, times: Floats, values: Floats, latest: Floats, *, zoom: bool) -> None:
+    def show(self, times: Floats, values: Floats, latest: Floats, *, full: bool) -> None:
         lines = [values[:, at] for at in (self._column, self._target) if at is not None]
         lines += [np.full_like(times, bound) for bound in self._limits]
-        self._plot.options = self._options(zoom=zoom)
+        self._plot.options = self._options(full=full)
         self._plot.data = np.array([times, *lines])
         value = float(latest[self._column])
         self._value.text = "" if math.isnan(value) else quantity(value, self._signal)
 
-    def _options(self, *, zoom: bool) -> dict[str, Any]:
+    def _options(self, *, full: bool) -> dict[str, Any]:
         return {
             "legend": {"show": False},
             "cursor": {"show": False},
             "padding": [6, 10, 0, 0],
-            "scales": {"x": {"time": False}, "y": {} if zoom else {"range": self._range}},
+            "scales": {
+                "x": {"time": False},
+                "y": {"range": self._range} if full else self._fitting,
+            },
             "axes": [AXIS | {"size": 18}, AXIS | {"size": 46, "space": 22}],
             "series": [{}, *(series | {"points": {"show": False}} for series in self._series)],
         }

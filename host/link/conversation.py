@@ -1,7 +1,6 @@
 """Requests and their replies over a wire that loses frames, while states stream past."""
 
 import secrets
-import struct
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -103,10 +102,7 @@ class Conversation:
 
     def greet(self) -> Identity:
         data = self.request(protocol.HELLO, seconds=HELLO_SECONDS)
-        try:
-            return Identity(**unpack(protocol.IDENTITY, data))
-        except struct.error as error:
-            raise InputError("the board's answer makes no sense: flash it again") from error
+        return Identity(**unpack(protocol.IDENTITY, data))
 
     def read(self, region: Region, size: int) -> bytes:
         data = bytearray()

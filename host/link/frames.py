@@ -7,6 +7,7 @@ from zlib import crc32
 
 from cobs import cobs
 
+from rl2mcu.errors import InputError
 from rl2mcu.firmware.protocol import HEADER, VERSION, Message, Record
 
 CRC_BYTES = 4
@@ -37,6 +38,8 @@ def pack(
 
 def unpack(record: Record, data: bytes) -> dict[str, Any]:
     """A record of fixed size, by field name."""
+    if len(data) != layout(record).size:
+        raise InputError(f"the board's {record.name} makes no sense: flash it again")
     names = [field.name for field in record.fields]
     return dict(zip(names, layout(record).unpack(data), strict=True))
 

@@ -3,7 +3,8 @@
 import csv
 import io
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
@@ -142,9 +143,7 @@ def read_stretches(path: Path, rig: Rig, *, landings: bool = False) -> list[Stre
     column = {key: title for key, title in _own_columns(rig).items() if sheet.has(title)}
     if "format" in column and (version := sheet.numbers(column["format"]).max()) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version:g}: upgrade rl2mcu")
-    readings = sheet.signals(_as_text(rig.readings)).astype(np.float32)
-    applied = sheet.signals(_as_text(rig.outputs)).astype(np.float32)
-    rows = len(readings)
+    rows = len(sheet.rows)
     times = sheet.numbers(column["time"]) if "time" in column else np.arange(rows) * rig.period
     episodes = sheet.numbers(column["episode"]) if "episode" in column else np.zeros(rows)
     reasons = sheet.text(column["reason"]) if "reason" in column else [""] * rows
@@ -159,6 +158,8 @@ def read_stretches(path: Path, rig: Rig, *, landings: bool = False) -> list[Stre
         sources = np.char.lower(sheet.text(column["source"]))
         joined &= np.isin(sources[1:], [str(source) for source in driven])
     edges = np.flatnonzero(np.diff(joined, prepend=False, append=False)).reshape(-1, 2)
+    used = np.append(joined, False) | np.append(False, joined)
+    readings, applied = (_signals(sheet, used, signals) for signals in (rig.readings, rig.outputs))
     return [
         Stretch(
             start=float(times[first]),
@@ -169,6 +170,15 @@ def read_stretches(path: Path, rig: Rig, *, landings: bool = False) -> list[Stre
         )
         for first, last in edges
     ]
+
+
+def _signals(sheet: Sheet, used: NDArray[np.bool_], signals: tuple[Signal, ...]) -> Floats:
+    """Only the rows `used` are read: a rig that lies on its side would seem to be in degrees."""
+    values = np.zeros((len(used), len(signals)), np.float32)
+    if used.any():
+        rows, lines = list(compress(sheet.rows, used)), list(compress(sheet.lines, used))
+        values[used] = replace(sheet, rows=rows, lines=lines).signals(_as_text(signals))
+    return values
 
 
 def _one_period_apart(sheet: Sheet, times: NDArray[np.float64], period: float) -> NDArray[np.bool_]:

@@ -76,8 +76,6 @@ def run(
 
     with ExitStack() as stack:
         link = stack.enter_context(open_link(port, actor, loaded, parameters))
-        if log:
-            link.watchers.append(stack.enter_context(LogWriter(Path(log), rig)))
         if on == "board":
             exported = export_for(link.identity, actor)
             link.send_policy(exported.blob, exported.shape)
@@ -90,6 +88,8 @@ def run(
             )
         if rig.sensors in USUAL_KITS and not link.settings().signs_confirmed:
             say(f"Note: {Reason.SIGNS_UNCONFIRMED.meaning}.")
+        if log:
+            link.watchers.append(stack.enter_context(LogWriter(Path(log), rig)))
         if seconds == math.inf:
             say("Ctrl-C stops the rig gently, and a second Ctrl-C cuts its motors.")
         tally = Tally()

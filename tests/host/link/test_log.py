@@ -80,6 +80,13 @@ def test_no_stretch_spans_a_gap_a_reset_or_a_deleted_row(path):
     assert spans(path) == [(1, 2), (5, 6), (7, 9), (11, 12)]
 
 
+def test_a_rig_that_lay_on_its_side_is_not_taken_for_one_in_degrees(path):
+    lean = Signal(name="angle", unit="rad", low=-5, high=5)
+    rig = RIG.model_copy(update={"inputs": (lean,)})
+    lying = [tick(number, State.FAULT, Source.OFF) for number in range(7, 40)]
+    assert spans(write(path, episode(0, 5) + lying), rig) == [(0, 5)]
+
+
 def test_landings_count_only_on_request(path):
     write(path, [tick(0), tick(1), tick(2, State.DISARMED, Source.LANDING)])
     assert (spans(path), spans(path, landings=True)) == ([(0, 1)], [(0, 2)])
