@@ -69,10 +69,10 @@ def _imported(program: "_Program", actor: Actor) -> _Bodies:
 def _own_policy(program: "_Program", actor: Actor, policy: Policy) -> _Bodies:
     features = policy.features
     readings, applied, memory = map(given, (actor.inputs, actor.outputs, features.states + 1))
-    names = {readings: "in", applied: "applied", memory: "state->memory"}
+    names: dict[Op, str] = {readings: "in", applied: "applied", memory: "state->memory"}
     inputs = clip(readings, *bounds(policy.rig.inputs))
     state = started_state(features, inputs, memory) if features.states else None
-    seen = {actor.graph.input: feature_vector(features, inputs, state)}
+    seen: dict[Op, Op] = {actor.graph.input: feature_vector(features, inputs, state)}
     decide = program.body(names, {substitute([actor.graph.output], seen)[0]: "out"})
     if not state:
         return decide, [], {}

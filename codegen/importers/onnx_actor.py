@@ -10,14 +10,13 @@ import onnx
 from rl2mcu.codegen.graph import Given, Graph, Op, given, in_order, join, pick
 from rl2mcu.codegen.importers.foreign import Foreign
 from rl2mcu.codegen.importers.onnx_plain import make_plain, true_inputs
+from rl2mcu.codegen.importers.onnx_recurrent import RECURRENT
 from rl2mcu.codegen.importers.onnx_roles import (
-    OBSERVATION,
-    STATE,
     action_output,
     fixed_value,
+    is_named_as_memory,
     named_outputs,
     pair_states,
-    words,
 )
 from rl2mcu.codegen.importers.onnx_trace import Refused, trace
 from rl2mcu.codegen.importers.traced import Constant, Tape, Traced, UnsupportedError, check_size
@@ -87,19 +86,20 @@ def import_onnx(model: onnx.ModelProto, origin: str, output: str | None) -> Fore
     action = join(*(_vector(outputs, name, origin) for name in actions))
     states, needed = _states_in_use(action, states, inputs, outputs)
     observations = [name for name in inputs if name not in states and inputs[name].vector in needed]
-    for name in observations[1:]:
-        if set(words(name)) & (STATE - {"state", "states"}) and not set(words(name)) & OBSERVATION:
-            reasons = [t.reason for t in outputs.values() if isinstance(t, Refused)]
-            cause = reasons[0] if reasons else f"no output gives the next value of {name!r}"
-            raise InputError(f"{origin}: {cause}; export it with its state among the outputs")
-    if not observations:
-        raise InputError(f"{origin}: the action does not depend on the observation")
+    _check_observations(observations, outputs, origin)
+    if not states and any(node.op_type in RECURRENT for node in model.graph.node):
+        notes.append("The model has no state input, so its recurrent layer starts anew each tick.")
+
+    if "discrete_actions" in actions and not outputs["discrete_actions"].whole:
+        notes.append("Old Unity models give a score for each discrete action: take the highest.")
 
     wiring = Wiring(blanks, observations, states, actions)
     graph = _assemble(wiring, inputs, action, [outputs[name].vector for name in states.values()])
     notes = _describe(wiring, len(outputs)) + notes
     source = OnnxController(model, wiring)
-    source.step(np.zeros((1, graph.input.width), np.float32))  # some flaws show only in a run
+    # Some flaws show only in a run.
+    if source.step(np.zeros((1, graph.input.width), np.float32)).size != action.width:
+        raise InputError(f"{origin} has shapes that do not fit together: export it again")
     source.reset()
     return Foreign(graph, source, origin, tuple(notes))
 
@@ -142,6 +142,15 @@ def _states_in_use(
         if reached == live:
             return live, needed
         live = reached
+
+
+def _check_observations(names: list[str], outputs: Mapping[str, Any], origin: str) -> None:
+    if not names:
+        raise InputError(f"{origin}: the action does not depend on the observation")
+    for name in filter(is_named_as_memory, names if len(names) > 1 else []):
+        reasons = [tensor.reason for tensor in outputs.values() if isinstance(tensor, Refused)]
+        cause = reasons[0] if reasons else f"no output gives the next value of {name!r}"
+        raise InputError(f"{origin}: {cause}; export it with its state among the outputs")
 
 
 def _assemble(wiring: Wiring, inputs: Mapping[str, Traced], action: Op, states: list[Op]) -> Graph:

@@ -40,18 +40,12 @@ class Node:
         return None if value is None else np.asarray(value, np.float64)
 
 
-def maximum(left: Any, right: Any) -> Traced:
-    if not isinstance(left, Traced):
-        left, right = right, left
-    larger = right + (left - right).activate("relu") if isinstance(right, Traced) else None
-    return larger or left.clip(low=right)
+def _maximum(x: Traced, other: Tensor) -> Traced:
+    return other + (x - other).activate("relu") if isinstance(other, Traced) else x.clip(low=other)
 
 
-def minimum(left: Any, right: Any) -> Traced:
-    if not isinstance(left, Traced):
-        left, right = right, left
-    smaller = left - (left - right).activate("relu") if isinstance(right, Traced) else None
-    return smaller or left.clip(high=right)
+def _minimum(x: Traced, other: Tensor) -> Traced:
+    return x - (x - other).activate("relu") if isinstance(other, Traced) else x.clip(high=other)
 
 
 def _among(node: Node, combine: Callable[[Any, Any], Traced]) -> Traced:
@@ -87,15 +81,15 @@ def _power(node: Node) -> Traced:
 
 
 def _clip(node: Node) -> Traced:
-    low = node.optional(1, node.get("min", -np.inf))
-    high = node.optional(2, node.get("max", np.inf))
+    low: Tensor = node.optional(1, node.get("min", -np.inf))
+    high: Tensor = node.optional(2, node.get("max", np.inf))
     if isinstance(low, Traced) or isinstance(high, Traced):
-        return minimum(maximum(node.x, low), high)
+        return _minimum(_maximum(node.x, low), high)
     return node.x.clip(low, high)
 
 
 def _prelu(node: Node) -> Traced:
-    slopes = node.constant(1)
+    slopes: Constant = node.constant(1)
     if len(np.unique(slopes)) == 1:
         return node.x.activate("leaky_relu", float(slopes.flat[0]))
     return node.x * slopes + node.x.activate("relu") * (1 - slopes)
@@ -187,7 +181,7 @@ def _conv(node: Node) -> Traced:
     zero = x.tape.numbers(np.zeros(()))
     padded = np.pad(x.numbers, [(0, 0), (0, 0), *pads], constant_values=zero)
     reach = tuple((kernel - 1) * dilations + 1)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, reach, axes)  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, reach, axes)
     windows = windows[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
     patches = np.moveaxis(windows, 1, x.ndim - 1)
     rows = Traced(x.tape, patches.reshape(*patches.shape[: x.ndim - 1], -1))
@@ -222,12 +216,14 @@ def _normalised(node: Node, axis: int, *, centred: bool) -> Traced:
 
 def _layer_norm(node: Node, *, centred: bool) -> Traced:
     normalised = _normalised(node, node.get("axis", -1), centred=centred)
-    return normalised * node.inputs[1] + node.optional(2, 0)  # type: ignore[no-any-return]
+    scaled: Traced = normalised * node.inputs[1] + node.optional(2, 0)
+    return scaled
 
 
 def _instance_norm(node: Node) -> Traced:
     gain, bias = (node.constant(at).reshape((-1,) + (1,) * (node.x.ndim - 2)) for at in (1, 2))
-    return _normalised(node, 2, centred=True) * gain + bias  # type: ignore[no-any-return]
+    scaled: Traced = _normalised(node, 2, centred=True) * gain + bias
+    return scaled
 
 
 def _over_softmax_axis(node: Node, function: Callable[[Traced], Traced]) -> Traced:
@@ -248,7 +244,7 @@ def _total(x: Traced) -> Traced:
 
 def _largest(x: Traced) -> Traced:
     while (width := x.shape[-1]) > 1:
-        x = maximum(x[..., : (width + 1) // 2], x[..., width // 2 :])
+        x = _maximum(x[..., : (width + 1) // 2], x[..., width // 2 :])
     return x
 
 
@@ -306,8 +302,8 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     "Pow": _power,
     "Sum": lambda n: _among(n, Traced.__add__),
     "Mean": lambda n: _among(n, Traced.__add__) / len(n.inputs),
-    "Max": lambda n: _among(n, maximum),
-    "Min": lambda n: _among(n, minimum),
+    "Max": lambda n: _among(n, _maximum),
+    "Min": lambda n: _among(n, _minimum),
     "Greater": lambda n: _is_positive(n.inputs[0] - n.inputs[1]),
     "Less": lambda n: _is_positive(n.inputs[1] - n.inputs[0]),
     "GreaterOrEqual": lambda n: 1 - _is_positive(n.inputs[1] - n.inputs[0]),

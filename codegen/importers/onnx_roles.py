@@ -18,6 +18,7 @@ OBSERVATION = {"obs", "observation", "observations"}
 ACTION = {"action", "actions", "act", "mu", "mus", "mean", "command", "commands", "control"}
 NOT_ACTION = {"value", "values", "vf", "critic", "std", "logstd", "sigma", "sigmas", "entropy"}
 NOT_ACTION |= {"log", "logp", "logprob", "logprobs", "neglogp", "var", "variance"}
+NUMBERED = re.compile(r"\d$|^input$")  # as exporters name what the user did not
 SCORES = {"prob", "probs", "logits", "q", "dist"}
 
 
@@ -32,12 +33,9 @@ def fixed_value(name: str) -> float | None:
         return None
     if named & {"mask", "masks", "deterministic"} or {"seq", "lens"} <= named:
         return 1.0
-    if named & {"epsilon", "noise", "done", "dones", "stochastic"} or named >= {
-        "episode",
-        "starts",
-    }:
-        return 0.0
-    return 0.0 if named >= {"episode", "start"} else None
+    starts_episode = "episode" in named and named & {"start", "starts"}
+    is_off = starts_episode or named & {"epsilon", "noise", "done", "dones", "stochastic"}
+    return 0.0 if is_off else None
 
 
 def pair_states(inputs: Mapping[str, Traced], outputs: Mapping[str, Any]) -> dict[str, str]:
@@ -54,6 +52,7 @@ def pair_states(inputs: Mapping[str, Traced], outputs: Mapping[str, Any]) -> dic
         return (
             output not in pairs.values()
             and len(outputs) - len(pairs) > 1
+            and not set(words(output)) & ACTION
             and isinstance(tensor, Traced)
             and tensor.numbers.size == inputs[name].numbers.size
         )
@@ -65,7 +64,8 @@ def pair_states(inputs: Mapping[str, Traced], outputs: Mapping[str, Any]) -> dic
         named = set(words(output))
         is_first = output == next(iter(outputs)) and not named & STATE
         is_fed = inputs[name].vector in in_order([outputs[output].vector])
-        return is_fed and not is_first and not named & (ACTION | NOT_ACTION | SCORES)
+        is_likely = bool((named | set(words(name))) & STATE or NUMBERED.search(name))
+        return is_fed and is_likely and not is_first and not named & (NOT_ACTION | SCORES)
 
     for matches in by_name, by_use:
         for name in candidates:
@@ -79,6 +79,12 @@ def _stem(name: str) -> list[str]:
     """The same for h_in and h_out, h0 and hn, state and next_state."""
     stem = [re.sub(r"^([hc])[nx]$", r"\1", word) for word in words(name) if word not in DIRECTIONS]
     return [word for word in stem if word != "0"]
+
+
+def is_named_as_memory(name: str) -> bool:
+    """Many call their observation `state`, so that word alone does not count."""
+    named = set(words(name))
+    return bool(named & (STATE - {"state", "states"})) and not named & OBSERVATION
 
 
 def named_outputs(request: str, outputs: Mapping[str, Any]) -> list[str]:
@@ -103,6 +109,7 @@ def action_output(outputs: Mapping[str, Any], origin: str) -> str:
         lambda name: set(words(name)) & ACTION,
         lambda name: not set(words(name)) & SCORES,
         lambda name: "deterministic" in words(name),
+        lambda name: name.endswith(("continuous_actions", "discrete_actions")),  # Unity's newer
     )
     for is_preferred in preferences:
         names = list(filter(is_preferred, names)) or names

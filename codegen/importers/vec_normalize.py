@@ -1,6 +1,7 @@
 """Put the statistics that Stable-Baselines3's VecNormalize saved in front of an actor."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from rl2mcu.errors import InputError
 def with_statistics(actor: Foreign, path: Path) -> Foreign:
     check_bytes(path.stat().st_size, path)
     data = path.read_bytes()
-    saved = read_pickle(data) if data.startswith(b"\x80") else None
+    saved: Any = read_pickle(data) if data.startswith(b"\x80") else None
     if "Normalize" not in name_of(saved):
         raise InputError(f"{path} holds no VecNormalize: give the file that its `save` wrote")
-    state = saved.state  # type: ignore[union-attr]
+    state = saved.state
     if not state["norm_obs"]:
         return actor.noting(f"{path.name} normalises only rewards, so it changes nothing.")
 

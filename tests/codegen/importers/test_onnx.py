@@ -4,9 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
+from rl2mcu.codegen.export import export
 from rl2mcu.codegen.importers import load_actor
 from rl2mcu.errors import InputError
-from tests.codegen.float_runner import run_graph
+from tests.codegen.float_runner import run_graph, run_source
 from tests.codegen.importers.models import assert_gives, readings, steps, written
 from tests.test_policy_file import rig
 
@@ -144,6 +145,7 @@ def with_outputs(path, first, second, widths):
         ("value", "y", (1, 1), "y"),
         ("log_std", "mu", (2, 2), "mu"),
         ("action_log_probs", "actions", (2, 2), "actions"),
+        ("action", "continuous_actions", (2, 2), "continuous_actions"),
         ("y0", "y1", (1, 3), "y1"),
     ],
 )
@@ -174,6 +176,13 @@ def test_a_state_that_no_output_carries_is_refused(path):
     text = "(float[1,4] obs, float[1,4] h_in) => (float[1,4] y) { y = Add(obs, h_in) }"
     with pytest.raises(InputError, match="next value of 'h_in'"):
         load_actor(written(path, text))
+
+
+@pytest.mark.parametrize(("second", "beside"), [("last_action", "value"), ("goal", "estimate")])
+def test_an_input_is_not_state_just_because_an_output_has_its_size(second, beside, path):
+    text = f"""(float[1,2] obs, float[1,2] {second}) => (float[1,2] action, float[1,2] {beside}) {{
+        action = Add(obs, {second}) {beside} = Sub(obs, {second}) }}"""
+    assert_gives(load_actor(written(path, text)), ROWS, ROWS[:, :2] + ROWS[:, 2:])
 
 
 def test_a_rig_gives_limits_and_must_fit(path):
@@ -241,3 +250,14 @@ def test_a_damaged_model_loads_or_is_refused(path):
         else:
             assert actor.source.step(readings(actor.inputs, 1)).shape == (1, actor.outputs)
     assert 30 < refused < 300
+
+
+def test_names_from_a_file_stay_text_in_c(path):
+    model = onnx.load(with_outputs(path, "action", "value", (2, 1)))
+    name = "action */ injected(); /* ??/\n#error injected\\"
+    model.graph.output[0].name = model.graph.node[0].output[0] = name
+    onnx.save(model, path)
+    actor = load_actor(path)
+    assert "injected" in actor.notes[0]
+    controller = export(actor, float=True).controller()
+    np.testing.assert_allclose(run_source(controller, ROWS), run_graph(actor, ROWS), 0, 1e-5)
