@@ -32,7 +32,7 @@ def linear_policy(name, strength=1.0):
     """A classical controller for a task, or one that does nothing if we know none."""
     task = load_task(name)
     features, actions = task.features.names, task.head.matrix.shape[1]
-    gains = GAINS.get(name, [{}] * actions)
+    gains = GAINS.get(task.plant.name, [{}] * actions)
     weight = strength * np.float32([[row.get(feature, 0) for feature in features] for row in gains])
     layer = Layer(weight, np.zeros(actions, np.float32), "linear")
     actor = Network(np.zeros_like(weight[0]), np.ones_like(weight[0]), (layer,))

@@ -9,10 +9,18 @@ uint32_t link_crc32(uint32_t crc, const void *data, size_t size)
     const uint8_t *byte = (const uint8_t *)data;
     crc = ~crc;
     while (size--) {
-        crc ^= *byte++;
-        for (uint8_t bit = 0; bit < 8; bit++) {
-            crc = (crc >> 1) ^ ((crc & 1) ? 0xEDB88320UL : 0);
-        }
+        /* A table's entry is the XOR of one constant for each bit of its index. This needs no
+         * table and no shift by single bits, at which an AVR is slow. */
+        uint8_t index = (uint8_t)crc ^ *byte++;
+        crc >>= 8;
+        if (index & 0x01) crc ^= 0x77073096UL;
+        if (index & 0x02) crc ^= 0xEE0E612CUL;
+        if (index & 0x04) crc ^= 0x076DC419UL;
+        if (index & 0x08) crc ^= 0x0EDB8832UL;
+        if (index & 0x10) crc ^= 0x1DB71064UL;
+        if (index & 0x20) crc ^= 0x3B6E20C8UL;
+        if (index & 0x40) crc ^= 0x76DC4190UL;
+        if (index & 0x80) crc ^= 0xEDB88320UL;
     }
     return ~crc;
 }

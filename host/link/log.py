@@ -149,15 +149,17 @@ def read_stretches(path: Path, rig: Rig, *, landings: bool = False) -> list[Stre
     reasons = sheet.text(column["reason"]) if "reason" in column else [""] * rows
     by_name = {str(reason): reason for reason in Reason}
 
-    # joined[t]: row t + 1 follows row t, under a controller.
-    joined = _one_period_apart(sheet, times, rig.period) & (np.diff(episodes) == 0)
+    # Each of these tells of the period from row t to row t + 1.
+    follows = _one_period_apart(sheet, times, rig.period) & (np.diff(episodes) == 0)
     if "gap" in column:
-        joined &= sheet.numbers(column["gap"])[1:] == 0
+        follows &= sheet.numbers(column["gap"])[1:] == 0
+    joined = follows.copy()
     if "source" in column:
         driven = [*DRIVEN, Source.LANDING] if landings else DRIVEN
         sources = np.char.lower(sheet.text(column["source"]))
         joined &= np.isin(sources[1:], [str(source) for source in driven])
     edges = np.flatnonzero(np.diff(joined, prepend=False, append=False)).reshape(-1, 2)
+    shown_at = np.arange(rows) + np.append(follows, False)  # a stop shows on the tick after it
     used = np.append(joined, False) | np.append(False, joined)
     readings, applied = (_signals(sheet, used, signals) for signals in (rig.readings, rig.outputs))
     return [
@@ -166,7 +168,7 @@ def read_stretches(path: Path, rig: Rig, *, landings: bool = False) -> list[Stre
             episode=int(episodes[first]),
             readings=readings[first : last + 1],
             commands=applied[first + 1 : last + 1],
-            ending=by_name.get(reasons[last].lower(), Reason.NONE),
+            ending=by_name.get(reasons[shown_at[last]].lower(), Reason.NONE),
         )
         for first, last in edges
     ]

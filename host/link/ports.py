@@ -6,32 +6,24 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
 import serial
-from serial.tools.list_ports import comports
 
 from rl2mcu.errors import InputError
-from rl2mcu.firmware.boards import BOARDS
 from rl2mcu.firmware.protocol import BAUD
+from rl2mcu.host.bring_up.usb import usb_port, usb_ports
 from rl2mcu.host.link.wires import LinkLostError
 
-BOARD_VENDORS = {vendor for board in BOARDS.values() for vendor, _ in board.usb_ids}
-BRIDGE_VENDORS = {0x1A86, 0x0403, 0x10C4}
-"""The USB-serial chips on clones, and on much else: WCH, FTDI, Silicon Labs."""
-BOOTLOADERS = {usb_id for board in BOARDS.values() for usb_id in board.bootloader_usb_ids}
 WAIT_SECONDS = 0.02
 WRITE_SECONDS = 0.5
 
 
 def find_port() -> str:
     """The one board that is plugged in. It never guesses between several."""
-    ports = comports()
-    for vendors in (BOARD_VENDORS, BRIDGE_VENDORS):
-        found = [port for port in ports if port.vid in vendors]
+    ports = usb_ports()
+    for found in ([port for port in ports if port.board], ports):  # a clone names no board
         if len(found) == 1:
-            return str(found[0].device)
+            return found[0].device
         if found:
             choices = ", ".join(f"{port.device} ({port.description})" for port in found)
             raise InputError(f"several boards are plugged in: pick one of {choices} with --port")
@@ -46,8 +38,7 @@ class SerialWire:
 
     def __init__(self, port: str) -> None:
         self.name = find_port() if port == "auto" else port
-        usb = _usb_details(self.name)
-        self._serial_number = usb.serial_number if usb else None
+        self._serial_number = usb_port(self.name).serial_number
         self._open()
 
     def write(self, data: bytes) -> None:
@@ -68,7 +59,7 @@ class SerialWire:
     def reopen(self) -> None:
         self.close()
         if self._serial_number:
-            same = [port for port in comports() if port.serial_number == self._serial_number]
+            same = [port for port in usb_ports() if port.serial_number == self._serial_number]
             if not same:  # the old name may now be another device's
                 raise self._lost()
             self.name = same[0].device
@@ -82,8 +73,7 @@ class SerialWire:
             self._serial.close()
 
     def _open(self) -> None:
-        usb = _usb_details(self.name)
-        if usb and (usb.vid, usb.pid) in BOOTLOADERS:
+        if usb_port(self.name).in_bootloader:
             raise InputError(
                 f"the board on {self.name} is in its bootloader: press its reset button once, "
                 "or give it firmware with `rl2mcu flash`"
@@ -115,14 +105,6 @@ class SerialWire:
         return LinkLostError(f"{self.name} went away: check the USB cable and the board's power")
 
 
-def _usb_details(name: str) -> Any:
-    """pyserial's entry for this device, also if it is named through a link."""
-    if "://" in name:
-        return None
-    names = {name.casefold(), str(Path(name).resolve()).casefold()}
-    return next((port for port in comports() if port.device.casefold() in names), None)
-
-
 def _why_not(name: str, error: Exception) -> str:
     # On Windows pyserial keeps only the text of the cause, and a busy port is "access denied".
     number = getattr(error, "errno", None)
@@ -138,7 +120,7 @@ def _why_not(name: str, error: Exception) -> str:
             "(the group is uucp on Arch), then log in again"
         )
     if number == errno.ENOENT or "FileNotFoundError" in str(error):
-        present = ", ".join(port.device for port in comports() if port.vid)
+        present = ", ".join(port.device for port in usb_ports())
         advice = f"use one of {present}" if present else "plug the board in, or use --port virtual"
         return f"there is no port {name}: {advice}"
     if isinstance(error.__context__, ConnectionRefusedError):

@@ -1,0 +1,101 @@
+"""Host-in-the-loop in real time over a pseudo-terminal, and lockstep speed.
+
+python -m benchmarks.link_speed [--seconds 60]
+
+`rl2mcu emulate` runs in a process of its own. Run this on an idle machine.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from rl2mcu.controller import FloatController
+from rl2mcu.firmware.protocol import Mode, State
+from rl2mcu.host.link.link import connect
+from rl2mcu.host.link.log import LogWriter
+from rl2mcu.host.link.readiness import arm_when_ready
+from rl2mcu.host.link.ticks import Tally
+from rl2mcu.policy_file import load_policy
+from rl2mcu.trainer.task import write_task
+from rl2mcu.workflows.opening import open_with_task
+from rl2mcu.workflows.rigs import virtual_board
+from rl2mcu.workflows.train import train
+from tests.served import policy_file, running
+
+RATES = (200, 500, 1000, 2000, 4000)
+SWEEP_SECONDS = 10
+MOST_MISSED = 0.01
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60, help="at 200 Hz")
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        lockstep(Path(scratch))
+        real_time(Path(scratch), options.seconds)
+
+
+def drive(link, policy, mode, seconds, log):
+    """As `rl2mcu run --log` does, but arming again if a stall of this machine lost the host."""
+    controller, tally, inputs = FloatController(policy), Tally(), len(link.rig.inputs)
+    stops = 0
+    arm_when_ready(link, mode)
+    with LogWriter(log, link.rig) as writer:
+        link.watchers += [tally, writer]
+        while tally.ticks * link.rig.period < seconds:
+            tick = link.tick()
+            if tick.state is not State.RUNNING:
+                stops += 1
+                arm_when_ready(link, mode, tell=lambda _: None)
+                controller.reset()
+            elif mode is Mode.HOST:
+                link.act(controller.step(tick.readings[None, :inputs])[0].tolist())
+        link.watchers.clear()
+    return tally, stops
+
+
+def lockstep(folder):
+    print("| Lockstep, logging | Policy on | CPU for a tick | Times real time |\n|---|---|--:|--:|")
+    for name in ("motorcycle", "helicopter"):
+        path = train(name, folder / name, report=False).policy
+        actor, task = open_with_task(path)
+        for mode in (Mode.BOARD, Mode.HOST):
+            with connect(virtual_board(actor, task)) as link:
+                start, before = time.process_time(), link.wire.clock()
+                drive(link, actor.policy, mode, 120, folder / f"{name}.csv")
+                speed = (link.wire.clock() - before) / (time.process_time() - start)
+            print(f"| {name} | {mode} | {1e6 * task.rig.period / speed:.0f} µs | {speed:.0f} |")
+
+
+def real_time(folder, seconds):
+    print("\n| Rate | Achieved | Ticks | Missed | Stops | Round trip, median | 99th percentile |")
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    highest = None
+    for rate in RATES:
+        task = folder / f"{rate}.toml"
+        write_task(task, extends="helicopter", changes={"period": 1 / rate})
+        path = policy_file(folder, task)
+        with running("emulate", path) as emulator, connect(emulator.next_line()["port"]) as link:
+            trips = 1000 * np.quantile(link.round_trips(2000), [0.5, 0.99])
+            start, first = time.perf_counter(), link.tick().number
+            length = seconds if rate == RATES[0] else SWEEP_SECONDS
+            tally, stops = drive(
+                link, load_policy(path), Mode.HOST, length, task.with_suffix(".csv")
+            )
+            achieved = (link.latest.number - first) / (time.perf_counter() - start)
+        missed = (tally.missed + tally.lost) / tally.ticks
+        print(
+            f"| {rate} Hz | {achieved:.0f} Hz | {tally.ticks} | {missed:.2%} | {stops} "
+            f"| {trips[0]:.2f} ms | {trips[1]:.2f} ms |"
+        )
+        if missed < MOST_MISSED and not stops and achieved > (1 - MOST_MISSED) * rate:
+            highest = rate
+    print(f"\nThe highest rate that holds: {highest} Hz")
+
+
+if __name__ == "__main__":
+    main()
