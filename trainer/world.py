@@ -46,7 +46,7 @@ class World:
         self.longest_delay = math.ceil(max(delays))
 
     def draw_parameters(self, uniform: Uniform) -> dict[str, Value]:
-        drawn = {name: _between(*ends, uniform) for name, ends in self._task.ranges.items()}
+        drawn = {name: _between(ends, uniform) for name, ends in self._task.ranges.items()}
         return self._task.parameters | drawn
 
     def start(
@@ -105,7 +105,7 @@ class World:
             if isinstance(entry, str):
                 formulas[name] = entry
             else:
-                known[name] = _between(*entry, uniform) if isinstance(entry, tuple) else entry
+                known[name] = _between(entry, uniform) if isinstance(entry, tuple) else entry
         scope = Scope(known, formulas)
         return {name: scope[name] for name in rest}
 
@@ -117,7 +117,8 @@ class World:
         self, now: Values, commands: Sequence[Value]
     ) -> tuple[dict[str, Value], dict[str, Value]]:
         """A delay between two whole ticks blends the commands of both."""
-        queues, applied = {}, {}
+        queues: dict[str, Value] = {}
+        applied = {}
         ages = range(self.longest_delay + 1)
         shares = [np.maximum(1.0 - abs(now["delay"] - age), 0.0) for age in ages]
         for signal, command in zip(self._task.rig.outputs, commands, strict=True):
@@ -167,5 +168,5 @@ class World:
         return evaluate(sensor.reads, scope) if sensor and sensor.reads else scope[name]
 
 
-def _between(low: float, high: float, uniform: Uniform) -> Value:
-    return low + (high - low) * uniform()
+def _between(ends: tuple[float, ...], uniform: Uniform) -> Value:
+    return ends[0] + (ends[1] - ends[0]) * uniform()

@@ -22,7 +22,7 @@ def spaces(task: Task) -> tuple[Box, Box | Discrete[Any]]:
     return observations, Box(-1.0, 1.0, (action_rows(task.head),))
 
 
-class TaskEnv(gymnasium.Env[Floats, Any]):
+class TaskEnv(gymnasium.Env[Any, Any]):
     """One rig as our own learners see it, with the rewards of all axes summed."""
 
     def __init__(self, task: Task | str | Path, render_mode: None = None) -> None:

@@ -140,7 +140,8 @@ class Task:
 
     def _parameters(self) -> tuple[dict[str, float], dict[str, tuple[float, float]]]:
         declared = self.declared
-        nominal, ranges = {}, {}
+        nominal: dict[str, float] = {}
+        ranges: dict[str, tuple[float, float]] = {}
         if self._plant:
             faults = (f"{s.name}_{fault}" for s in self.measured for fault in ("offset", "noise"))
             nominal = self._plant.parameters | dict.fromkeys(["delay", *faults], 0.0)

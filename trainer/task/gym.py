@@ -2,6 +2,7 @@
 
 import functools
 import math
+from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -43,7 +44,7 @@ def make(name: str) -> gymnasium.Env[Any, Any]:
 
 @functools.cache
 def describe(name: str) -> Data:
-    with make(name) as env:
+    with closing(make(name)) as env:
         seen, acts = env.observation_space, env.action_space
         if not isinstance(seen, Box) or len(seen.shape) != 1 or seen.shape[0] > LARGEST_VECTOR:
             raise InputError(f"{name} observes {seen}: wrap it so that it gives a short vector")

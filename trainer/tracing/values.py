@@ -65,7 +65,7 @@ class Traced(NDArrayOperatorsMixin):
         raise UntraceableError("`math` takes one number at a time: use np.sin, np.sqrt and so on")
 
 
-def load(cell: Cell) -> Traced:
+def load(cell: Cell) -> Value:
     return Traced("load", cell=cell)
 
 
