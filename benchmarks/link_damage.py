@@ -17,7 +17,7 @@ from tests.damage import NoisyMachine, build_receiver, damage, host_in_the_loop
 from tests.served import new_board
 
 BATCH = 50_000
-DAMAGED_SHARE = 0.2
+DAMAGED_SHARE = 0.1
 """In closed loop. With much more, four actions in a row are soon lost and the board stops."""
 
 
@@ -58,7 +58,7 @@ def closed_loop(folder, frames):
     total = Counter()
     while total["frames"] < frames:
         cable = NoisyMachine(new_board(), DAMAGED_SHARE, Random(total["frames"]))
-        total.update(vars(host_in_the_loop(cable, 10_000, folder / "log.csv")))
+        total.update(vars(host_in_the_loop(cable, 20_000, folder / "log.csv")))
         (folder / "log.csv").unlink()
     print("\n| In closed loop | Count |\n|---|--:|")
     for name, count in total.items():

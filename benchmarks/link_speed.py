@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from rl2mcu.controller import FloatController
+from rl2mcu.codegen.export import export
+from rl2mcu.codegen.importers import load_actor
 from rl2mcu.firmware.protocol import Mode, State
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.link.log import LogWriter
 from rl2mcu.host.link.readiness import arm_when_ready
 from rl2mcu.host.link.ticks import Tally
-from rl2mcu.policy_file import load_policy
 from rl2mcu.trainer.task import write_task
 from rl2mcu.workflows.opening import open_with_task
 from rl2mcu.workflows.rigs import virtual_board
@@ -39,10 +39,10 @@ def main():
         real_time(Path(scratch), options.seconds)
 
 
-def drive(link, policy, mode, seconds, log):
+def drive(link, controller, mode, seconds, log):
     """As `rl2mcu run --log` does, but arming again if a stall of this machine lost the host."""
-    controller, tally, inputs = FloatController(policy), Tally(), len(link.rig.inputs)
-    stops = 0
+    tally, inputs, stops = Tally(), len(link.rig.inputs), 0
+    controller.reset()
     arm_when_ready(link, mode)
     with LogWriter(log, link.rig) as writer:
         link.watchers += [tally, writer]
@@ -63,10 +63,11 @@ def lockstep(folder):
     for name in ("motorcycle", "helicopter"):
         path = train(name, folder / name, report=False).policy
         actor, task = open_with_task(path)
+        controller = export(actor, floating=True).controller()
         for mode in (Mode.BOARD, Mode.HOST):
             with connect(virtual_board(actor, task)) as link:
                 start, before = time.process_time(), link.wire.clock()
-                drive(link, actor.policy, mode, 120, folder / f"{name}.csv")
+                drive(link, controller, mode, 120, folder / f"{name}.csv")
                 speed = (link.wire.clock() - before) / (time.process_time() - start)
             print(f"| {name} | {mode} | {1e6 * task.rig.period / speed:.0f} µs | {speed:.0f} |")
 
@@ -79,13 +80,12 @@ def real_time(folder, seconds):
         task = folder / f"{rate}.toml"
         write_task(task, extends="helicopter", changes={"period": 1 / rate})
         path = policy_file(folder, task)
+        controller = export(load_actor(path), floating=True).controller()
         with running("emulate", path) as emulator, connect(emulator.next_line()["port"]) as link:
             trips = 1000 * np.quantile(link.round_trips(2000), [0.5, 0.99])
             start, first = time.perf_counter(), link.tick().number
             length = seconds if rate == RATES[0] else SWEEP_SECONDS
-            tally, stops = drive(
-                link, load_policy(path), Mode.HOST, length, task.with_suffix(".csv")
-            )
+            tally, stops = drive(link, controller, Mode.HOST, length, task.with_suffix(".csv"))
             achieved = (link.latest.number - first) / (time.perf_counter() - start)
         missed = (tally.missed + tally.lost) / tally.ticks
         print(
