@@ -75,7 +75,7 @@ def reach(seen: Array | Floats, inputs: int) -> float:
     Proved bounds grow at every layer, until few bits are left for the values that occur. Trials
     find nearly the true extremes, though they fall further short the more inputs there are.
     """
-    return max(4.0, math.sqrt(inputs) / 2) * (float(np.abs(seen).max()) or 1.0)
+    return max(4.0, math.sqrt(inputs) / 2) * (float(max(seen.max(), -seen.min())) or 1.0)
 
 
 def ports(actor: Actor, box: Box | None, seen_outputs: Floats) -> Ports:

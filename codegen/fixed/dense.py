@@ -65,9 +65,12 @@ def in_thirds(
     step = Step("in_thirds", (source,), format, run, rules, (source.width,), "thirds")
     unit, origin = np.ldexp(1.0, down - bits), np.ldexp(first + ((1 << down) - 1) / 2, -bits)
     # The kernels carry each weight's rounding error into correlated inputs, and so fill the 0.
+    # To see that correlation, they need samples in which even a quiet input ranges widely.
+    spread = np.random.default_rng(0).uniform(low, high, (len(samples) // 8 + len(low), len(low)))
+    samples = np.vstack([samples.clip(low, high), spread])
     weight = ((layer.weight * unit)[..., None] * [128, 1, 0]).reshape(len(layer.weight), -1)
     tripled = replace(layer, weight=weight, bias=layer.bias + layer.weight @ origin)
-    return step, tripled, run(ints(np.ldexp(samples.clip(low, high), bits))).astype(np.float64)
+    return step, tripled, run(ints(np.ldexp(samples, bits))).astype(np.float64)
 
 
 def wide_layer(source: Step, weight: Array, bias: Array) -> Step:

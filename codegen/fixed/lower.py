@@ -1,6 +1,7 @@
 """From a graph to integer steps."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import cast
 
@@ -27,16 +28,30 @@ _SINGULAR_AT_ZERO = ("log", "sqrt", "reciprocal", "power")
 _EXP_VANISHES = -22.0
 
 
-def lower(actor: Actor, ports: Ports, seen: Mapping[Op, Array], arithmetic: Arithmetic) -> Program:
-    """`seen` holds each vector's values in a trial."""
-    return _Lowering(actor, ports, seen, arithmetic).program()
+Chains = dict[Hashable, Step]
+
+
+def lower(
+    actor: Actor,
+    ports: Ports,
+    seen: Mapping[Op, Array],
+    arithmetic: Arithmetic,
+    chains: Chains | None = None,
+) -> Program:
+    """`seen` holds each vector's values in a trial. Calls for one trial can share `chains`."""
+    return _Lowering(actor, ports, seen, arithmetic, {} if chains is None else chains).program()
 
 
 class _Lowering:
     def __init__(
-        self, actor: Actor, ports: Ports, seen: Mapping[Op, Array], arithmetic: Arithmetic
+        self,
+        actor: Actor,
+        ports: Ports,
+        seen: Mapping[Op, Array],
+        arithmetic: Arithmetic,
+        chains: Chains,
     ) -> None:
-        self.graph, self.seen, self.arithmetic = actor.graph, seen, arithmetic
+        self.graph, self.seen, self.arithmetic, self.chains = actor.graph, seen, arithmetic, chains
         self.reach = {op: reach(values, actor.inputs) for op, values in seen.items()}
         self.bits = dict(zip(self.graph.ops, arithmetic.bits, strict=True))
         self.outputs = _format_of(ports.outputs)
@@ -152,10 +167,12 @@ class _Lowering:
         (source, low, high), samples = self._unclipped(first.source), self.seen[first.source]
         if self.bits[first] == MEDIUM:
             source, layers[0], samples = in_thirds(source, low, high, layers[0], samples)
-            low, high = source.format.ends
         cpu, splits = self.arithmetic.cpu, self.arithmetic.splits
-        step = narrow_layers(source, low, high, layers, samples, cpu, splits)
-        self.steps |= dict.fromkeys(covered, step)
+        key = *covered, splits, np.r_[source.format.bits, low, high, layers[0].bias].tobytes()
+        if key not in self.chains:
+            low, high = source.format.ends if self.bits[first] == MEDIUM else (low, high)
+            self.chains[key] = narrow_layers(source, low, high, layers, samples, cpu, splits)
+        self.steps |= dict.fromkeys(covered, replace(self.chains[key], sources=(source,)))
 
     def _unclipped(self, op: Op) -> tuple[Step, Array, Array]:
         """A chain clips its own inputs, so it can do the work of a clip or a ReLU before it."""

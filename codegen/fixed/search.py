@@ -14,7 +14,7 @@ from rl2mcu.codegen.fixed.arithmetic import (
     count_relus,
     widening_costs,
 )
-from rl2mcu.codegen.fixed.lower import lower
+from rl2mcu.codegen.fixed.lower import Chains, lower
 from rl2mcu.codegen.fixed.program import Program
 from rl2mcu.codegen.graph import Array
 from rl2mcu.codegen.kernels.quantise import TooCoarseError
@@ -30,10 +30,12 @@ def cheapest(
     If nothing meets the tolerance, this gives the most precise.
     """
 
+    chains: Chains = {}
+
     @cache
     def attempt(arithmetic: Arithmetic) -> tuple[float, Program | None]:
         try:
-            program = lower(trial.actor, ports, trial.seen, arithmetic)
+            program = lower(trial.actor, ports, trial.seen, arithmetic, chains)
         except TooCoarseError:
             return math.inf, None
         return float(np.max(reference_errors(program, ports, trial) / allowed)), program
