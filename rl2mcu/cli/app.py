@@ -6,24 +6,9 @@ from importlib.util import find_spec
 
 import typer
 
+import rl2mcu
 from rl2mcu.cli.shared import print_json
 from rl2mcu.errors import InputError, Rl2mcuError
-
-COMMANDS = (
-    "demo",
-    "new",
-    "train",
-    "evaluate",
-    "generate",
-    "budget",
-    "build",
-    "flash",
-    "emulate",
-    "run",
-    "identify",
-    "console",
-    "doctor",
-)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -38,7 +23,7 @@ def _program() -> None:
     """Train a controller by reinforcement learning and run it as C on a microcontroller."""
 
 
-for _name in COMMANDS:
+for _name in rl2mcu.__all__:
     if find_spec(f"rl2mcu.cli.{_name}"):
         app.command()(getattr(import_module(f"rl2mcu.cli.{_name}"), _name))
 

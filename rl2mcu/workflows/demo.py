@@ -6,22 +6,23 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from rl2mcu.codegen.export import export
 from rl2mcu.codegen.kernels.measure import measure
 from rl2mcu.codegen.render import fill
 from rl2mcu.errors import InputError
 from rl2mcu.files import write_whole
-from rl2mcu.host.link.log import Stretch, read_stretches
-from rl2mcu.rig import Rig, names
+from rl2mcu.firmware.protocol import Mode, State
+from rl2mcu.host.link.link import connect
+from rl2mcu.host.link.readiness import arm_when_ready
+from rl2mcu.host.virtual.board import VirtualBoard
+from rl2mcu.rig import Floats
 from rl2mcu.terminal import say
 from rl2mcu.trainer.report.plots import signal_panels
-from rl2mcu.workflows.generate import generate
 from rl2mcu.workflows.opening import open_with_task
-from rl2mcu.workflows.run import run
 from rl2mcu.workflows.train import train
 
-TASK, CPU, SECONDS = "motorcycle", "cortex-m0plus", 60.0
+CPU, SECONDS, SECONDS_BETWEEN_PUSHES = "cortex-m0plus", 60, 10
 PLOTTED = ("lean", "wheel_speed", "duty")
-PLOT = "balance.png"
 TIMED_TICKS = 200
 
 
@@ -30,7 +31,7 @@ class Demonstrated:
     balanced_s: float
     fault: str | None
     cycles: int
-    """Of the slowest of the first steps, float in and float out, with no wait states."""
+    """Of the slowest step that was timed, float in and float out, with no wait states."""
     flash_bytes: int
     ram_bytes: int
     """Both of the policy alone; RAM counts its stack."""
@@ -41,32 +42,44 @@ class Demonstrated:
     plot: Path
 
 
+@dataclass(frozen=True)
+class _Ride:
+    readings: Floats
+    true_values: Floats
+    """[ticks, PLOTTED]"""
+    fault: str | None
+
+
 def demo(output: str | Path = "runs/demo", *, seed: int = 0) -> Demonstrated:
     """Replaces what an earlier demo left in `output`."""
-    folder = Path(output)
-    policy, code, plot = folder / "policy.onnx", folder / "c", folder / PLOT
-    if policy.exists() and not plot.exists():
-        raise InputError(f"{policy} is not from a demo, and would be lost: choose another folder")
+    policy, code, plot = (Path(output, name) for name in ("policy.onnx", "c", "balance.png"))
+    if (policy.exists() or code.exists()) and not plot.exists():
+        raise InputError(f"{output} holds files that no demo wrote: choose another folder")
     with TemporaryDirectory() as scratch:
-        trained = train(TASK, scratch, seed=seed, report=False)
-        say("Generating fixed-point C for a Cortex-M0+, and checking it against the policy.")
-        generated = generate(trained.policy, code, cpu=CPU)
-        say(f"Building the firmware, and balancing for {SECONDS:g} s on the virtual board.")
-        ran = run(trained.policy, "virtual", seconds=SECONDS, log=Path(scratch, "log.csv"))
+        trained = train("motorcycle", scratch, seed=seed, report=False)
         actor, task = open_with_task(trained.policy)
-        [stretch] = read_stretches(Path(scratch, "log.csv"), task.rig)
-        write_whole(plot, _picture(task.rig, stretch))
-        write_whole(policy, trained.policy.read_bytes())
-    files = {name: (code / name).read_text(encoding="utf-8") for name in generated.files}
-    files["bench-entry.c"] = fill("bench.c.j2", name="policy")
-    cost = measure(files, CPU, stretch.readings[:TIMED_TICKS], actor.outputs)
+        policy_file = trained.policy.read_bytes()
+    say("Generating fixed-point C for a Cortex-M0+, and checking it against the policy.")
+    exported = export(actor, cpu=CPU)
+    say(f"Balancing on the virtual board, with a push every {SECONDS_BETWEEN_PUSHES} s.")
+    ride = _ride(VirtualBoard(exported, task, seed=seed))
+
+    times = np.arange(len(ride.readings)) * task.rig.period
+    signals = [signal for signal in task.rig.inputs + task.rig.outputs if signal.name in PLOTTED]
+    curves = dict(zip(PLOTTED, ride.true_values.T, strict=True))
+    write_whole(plot, signal_panels(signals, {"virtual board": (times, curves)}))
+    write_whole(policy, policy_file)
+    for name, text in exported.files.items():
+        write_whole(code / name, text)
+    files = {**exported.files, "bench-entry.c": fill("bench.c.j2", name=exported.name)}
+    cost = measure(files, CPU, ride.readings[:TIMED_TICKS], actor.outputs)
     return Demonstrated(
-        balanced_s=ran.seconds,
-        fault=ran.fault,
+        balanced_s=round(len(ride.readings) * task.rig.period, 6),
+        fault=ride.fault,
         cycles=cost.cycles,
         flash_bytes=cost.flash_bytes,
         ram_bytes=cost.ram_bytes + cost.stack_bytes,
-        max_error=generated.max_error,
+        max_error=exported.max_error,
         training_s=trained.seconds,
         policy=policy,
         code=code,
@@ -74,9 +87,19 @@ def demo(output: str | Path = "runs/demo", *, seed: int = 0) -> Demonstrated:
     )
 
 
-def _picture(rig: Rig, stretch: Stretch) -> bytes:
-    signals = rig.readings + rig.outputs
-    columns = np.hstack([stretch.readings[:-1], stretch.commands]).T
-    times = np.arange(len(stretch.commands)) * rig.period
-    curves = {"virtual board": (times, dict(zip(names(signals), columns, strict=True)))}
-    return signal_panels([signal for signal in signals if signal.name in PLOTTED], curves)
+def _ride(board: VirtualBoard) -> _Ride:
+    readings, true_values, fault = [], [], None
+    ticks_a_second = round(1 / board.rig.period)
+    with connect(board) as link:
+        arm_when_ready(link, Mode.BOARD)
+        for number in range(SECONDS * ticks_a_second):
+            pushes, since = divmod(number, SECONDS_BETWEEN_PUSHES * ticks_a_second)
+            if pushes and not since:
+                board.bench.push((-1) ** pushes)
+            tick = link.tick()
+            if tick.state is not State.RUNNING:
+                fault = str(tick.reason)
+                break
+            readings.append(tick.readings)
+            true_values.append([board.bench.simulation[name][0] for name in PLOTTED])
+    return _Ride(np.array(readings), np.array(true_values), fault)
