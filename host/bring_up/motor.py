@@ -11,6 +11,8 @@ from rl2mcu.host.bring_up.probe import LOW_POWER, Recording, Script
 SPIN: Script = [(LOW_POWER, 2.5), (LOW_POWER / 4, 2.0), (LOW_POWER, 1.5)]
 SLOWEST = 25.0
 """In rad/s. Below this a tachometer's reading is too old, and friction is not yet constant."""
+SMOOTHING_SECONDS = 0.2
+"""A coarse encoder reads zero in some ticks of a turning wheel, and those ticks count too."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ def measure_motor(spin: Recording, wheel_inertia: float, *, tachometer: bool) ->
     """Fits the integral of that equation, which the coarse steps of the readings hardly disturb."""
     time = np.arange(len(spin.duty)) * spin.period
     speed = np.abs(spin.wheel_speed).astype(float)
-    turning = speed > SLOWEST
+    window = np.ones(max(round(SMOOTHING_SECONDS / spin.period), 1))
+    smoothed = speed if tachometer else np.convolve(speed, window / len(window), "same")
+    turning = smoothed > SLOWEST
     if turning.mean() < 0.3:
         raise CheckError(
             f"the wheel barely turned at {LOW_POWER:.0%} duty: "
@@ -37,8 +41,9 @@ def measure_motor(spin: Recording, wheel_inertia: float, *, tachometer: bool) ->
     when, speed = time[turning] - lateness, speed[turning]
     impulse = np.interp(when, time, np.cumsum(spin.duty) * spin.period)
     angle = np.concatenate([[0.0], np.cumsum(np.diff(when) * (speed[1:] + speed[:-1]) / 2)])
-    terms = np.column_stack([impulse, -angle, -when, np.ones_like(when)])
-    (stall, damping, friction, _), *_ = np.linalg.lstsq(terms, wheel_inertia * speed)
+    # The last two terms take up the speed at the start, and any delay in the duty.
+    terms = np.column_stack([impulse, -angle, -when, np.ones_like(when), spin.duty[turning]])
+    (stall, damping, friction, *_), *_ = np.linalg.lstsq(terms, wheel_inertia * speed)
     if stall <= 0 or damping <= 0:
         raise CheckError(
             "the wheel's speed did not follow the duty as a motor's does: "

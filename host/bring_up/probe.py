@@ -46,8 +46,8 @@ def wait_until_held(link: Link) -> None:
         steady = 0.0 if obstacle else steady + link.rig.period
         if steady >= STEADY_SECONDS:
             return
-        if obstacle and obstacle not in (told, Reason.NOT_AT_REST):
-            say(f"  waiting, as {obstacle.meaning}")
+        if obstacle and obstacle not in (told, Reason.NOT_AT_REST, Reason.STARTING):
+            say(f"Waiting, as {obstacle.meaning}.")
             told = obstacle
     raise CheckError(f"gave up after {PATIENCE_SECONDS:g} s, as {(obstacle or told).meaning}")
 

@@ -11,7 +11,7 @@ import serial
 
 from rl2mcu.errors import InputError
 from rl2mcu.firmware.protocol import BAUD
-from rl2mcu.host.bring_up.usb import usb_port, usb_ports
+from rl2mcu.host.link.usb import usb_port, usb_ports
 from rl2mcu.host.link.wires import LinkLostError
 
 WAIT_SECONDS = 0.02

@@ -12,7 +12,7 @@ from platformio.dependencies import get_core_dependencies
 from rl2mcu.errors import InputError
 from rl2mcu.files import cache_folder, write_whole
 from rl2mcu.firmware.boards import BOARDS, PLATFORM_VERSIONS, Board, SystemBuild
-from rl2mcu.host.platformio.render import render
+from rl2mcu.host.firmware_sources import render
 
 DEBIAN_ARDUINO_CORE = "/usr/share/arduino/hardware/arduino/avr"
 INSTALL_ADVICE = (
@@ -67,7 +67,9 @@ def _platform_files() -> dict[str, str]:
     files = {
         "platform.json": json.dumps(manifest),
         ".piopm": _receipt("platform", "atmelavr", release),
-        "builder/main.py": render("system_avr.py", arduino_core=str(arduino_core())),
+        "builder/main.py": render(
+            __package__, "system_avr.py.j2", arduino_core=str(arduino_core())
+        ),
         "builder/arduino.py": _ARDUINO_SCRIPT,
     }
     for board in BOARDS.values():

@@ -4,20 +4,18 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from rl2mcu.codegen.export import Export
 from rl2mcu.errors import InputError
 from rl2mcu.firmware.boards import PLATFORM_VERSIONS, QUANSER, Board, board_named
-from rl2mcu.host.firmware_sources import custom_functions, firmware_sources
+from rl2mcu.host.firmware_sources import PolicyCode, custom_functions, render
 from rl2mcu.host.platformio.edits import write_generation
-from rl2mcu.host.platformio.render import render
+from rl2mcu.host.platformio.layout import POLICY_FOLDER, shared_files
 from rl2mcu.host.platformio.settings import SETTINGS_FILE, boards_of
+from rl2mcu.host.quanser.project import project_files as quanser_files
 from rl2mcu.rig import Rig
 
 DRIVERS = ("driver.c", "driver.cpp")
 UNFILLED_DRIVER = "my_rig.cpp"
-RENDERED_HEADERS = ("rig.h", "protocol.h")
 
-_PORT = resources.files("rl2mcu.firmware") / "ports" / "arduino"
 _CHIP_FILES = {"atmelsam": "samd21.cpp", "atmelavr": "avr.cpp"}
 
 
@@ -36,40 +34,48 @@ def cpu_for(board_name: str) -> str:
 
 
 def write_project(
-    folder: Path, export: Export, rig: Rig, board_name: str, task_file: str | Path | None = None
+    folder: Path, export: PolicyCode, rig: Rig, board_name: str, task_file: str | Path | None = None
 ) -> Project:
     """A driver that lies beside `task_file` takes the place of the functions to fill in."""
-    files = _arduino_files(export, rig, board_named(board_name), task_file)
-    must_be_current = [
-        name for name in files if Path(name).name in (*export.files, *RENDERED_HEADERS)
-    ]
+    if board_name == QUANSER:
+        files = quanser_files(rig, export)
+    else:
+        files = _arduino_files(export, rig, board_named(board_name), task_file)
+    must_be_current = [name for name in files if name.startswith(POLICY_FOLDER)]
     if board_name not in boards_of(folder):
         must_be_current.append(SETTINGS_FILE)
     remarks = write_generation(folder, files, must_be_current)
-    notes = [f"{name}: {remark}" for name, remark in remarks.items()]
+    notes = [f"{name}: {remark}." for name, remark in remarks.items()]
     if (unfilled := f"src/{UNFILLED_DRIVER}") in files.keys() - remarks.keys():
-        notes.append(f"fill in the two marked functions of {folder / unfilled}")
+        notes.append(f"Fill in the two marked functions of {folder / unfilled}.")
     return Project(folder, board_name, tuple(remarks), tuple(notes))
 
 
 def _arduino_files(
-    export: Export, rig: Rig, board: Board, task_file: str | Path | None
+    export: PolicyCode, rig: Rig, board: Board, task_file: str | Path | None
 ) -> dict[str, str]:
     kit = board.kit_for(rig.sensors)
+    port = resources.files("rl2mcu.firmware") / "ports" / "arduino"
     sketch = ["main.cpp", "sketch.h", _CHIP_FILES[board.chip.platform]]
     if kit:
         sketch.append("motorcycle_pins.cpp")
     driver = {} if kit else _users_driver(task_file) or {UNFILLED_DRIVER: custom_functions(rig)}
-    sources = {name: (_PORT / name).read_text(encoding="utf-8") for name in sketch} | driver
-    for name, text in firmware_sources(rig, export, board.chip.memory, kit).items():
-        part = "policy" if name in (*export.files, *RENDERED_HEADERS) else "core"
-        sources[f"{part}/{name}"] = text
-    version = PLATFORM_VERSIONS[board.chip.platform]
+    context = {
+        "board": board,
+        "platform_version": PLATFORM_VERSIONS[board.chip.platform],
+        "kit": kit,
+        "driver": next(iter(driver), None),
+    }
     return {
-        SETTINGS_FILE: render(SETTINGS_FILE, board=board, platform_version=version),
-        "README.md": render("README.md", board=board, kit=kit, driver=next(iter(driver), None)),
+        **{
+            name: render(__package__, f"{name}.j2", **context)
+            for name in (SETTINGS_FILE, "README.md")
+        },
         ".gitignore": ".pio/\n",
-    } | {f"src/{name}": text for name, text in sources.items()}
+        **{f"src/{name}": (port / name).read_text("utf-8") for name in sketch},
+        **{f"src/{name}": text for name, text in driver.items()},
+        **shared_files(rig, export, board.chip.memory, kit),
+    }
 
 
 def _users_driver(task_file: str | Path | None) -> dict[str, str]:

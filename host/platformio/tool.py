@@ -11,7 +11,7 @@ import requests
 from platformio import __registry_mirror_hosts__
 
 from rl2mcu.errors import CheckError, InputError
-from rl2mcu.firmware.boards import Board
+from rl2mcu.firmware.boards import BOARDS, QUANSER, Board
 from rl2mcu.host.platformio.offline import offline_core_folder
 from rl2mcu.terminal import say
 
@@ -24,17 +24,16 @@ _OUR_WARNING = re.compile(r"src[/\\].*: warning: ")
 _TROUBLE = re.compile(r"\berror\b|undefined reference|overflowed|will not fit", re.IGNORECASE)
 
 
-def compile_project(project: Path, board: Board, *, offline: bool) -> tuple[Path, tuple[str, ...]]:
-    """`pio run`. Returns the image, and the compiler's warnings about the project's own files."""
-    status, lines = _pio_run(project, board, offline, upload_port=None)
+def compile_project(project: Path, target: str, *, offline: bool) -> tuple[str, ...]:
+    """`pio run`. Returns the compiler's warnings about the project's own files."""
+    status, lines = _pio_run(project, target, offline)
     if status:
         raise CheckError(f"{project} did not build:\n{_trouble(lines)}")
-    warnings = dict.fromkeys(line.rstrip() for line in lines if _OUR_WARNING.match(line))
-    return project / BUILD_FOLDER / board.name / "firmware.elf", tuple(warnings)
+    return tuple(dict.fromkeys(line.rstrip() for line in lines if _OUR_WARNING.match(line)))
 
 
 def upload_project(project: Path, board: Board, port: str, *, offline: bool) -> None:
-    status, lines = _pio_run(project, board, offline, upload_port=port)
+    status, lines = _pio_run(project, board.name, offline, upload_port=port)
     if status:
         cure = (
             "press its reset button twice, quickly, so that its light pulses, and flash again"
@@ -45,7 +44,7 @@ def upload_project(project: Path, board: Board, port: str, *, offline: bool) -> 
 
 
 def _pio_run(
-    project: Path, board: Board, offline: bool, upload_port: str | None
+    project: Path, target: str, offline: bool, upload_port: str | None = None
 ) -> tuple[int, list[str]]:
     environment = os.environ | {
         "PLATFORMIO_SETTING_ENABLE_TELEMETRY": "no",
@@ -56,15 +55,14 @@ def _pio_run(
         "PYTHONUNBUFFERED": "1",
     }
     if offline:
-        folder = offline_core_folder(board, to_upload=upload_port is not None)
+        folder = offline_core_folder(BOARDS[target], to_upload=upload_port is not None)
         environment["PLATFORMIO_CORE_DIR"] = str(folder)
-    command = [sys.executable, "-m", "platformio", "run", "--project-dir", str(project.absolute())]
-    command += ["--environment", board.name]
+    arguments = ["run", "--project-dir", str(project.absolute()), "--environment", target]
     if upload_port is not None:
-        command += ["--target", "upload", "--upload-port", upload_port]
+        arguments += ["--target", "upload", "--upload-port", upload_port]
     lines = []
     with subprocess.Popen(
-        command,
+        [sys.executable, "-m", "platformio", *arguments],
         env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -78,7 +76,7 @@ def _pio_run(
                 # Left to itself, PlatformIO tries for a minute and then gives no reason.
                 if not _registry_answers():
                     pio.kill()
-                    raise InputError(_no_network(download[1], board, offline))
+                    raise InputError(_no_network(download[1], target, offline))
                 say(f"PlatformIO is downloading {download[1]}, this once")
     return pio.returncode, lines
 
@@ -102,10 +100,10 @@ def _registry_answers() -> bool:
     return answered.is_set()
 
 
-def _no_network(package: str, board: Board, offline: bool) -> str:
+def _no_network(package: str, target: str, offline: bool) -> str:
     cure = "connect to the internet for this one build (behind a proxy, set HTTPS_PROXY)"
-    if board.system_build and not offline:
-        cure += ", or add --offline to use the system's AVR toolchain"
+    if not offline and (target == QUANSER or BOARDS[target].system_build):
+        cure += ", or add --offline to build with the tools that are here"
     return f"no network: PlatformIO has to download {package} and cannot; {cure}"
 
 

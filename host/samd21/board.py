@@ -44,6 +44,7 @@ class ImageBoard:
         self.bench = bench
         self.rig = bench.rig
         self._state_address = image.symbols["rl_now"] + STATE_OFFSET
+        self._mode_address = image.symbols["rl_mode"]
         self._period = self.rig.period * 1e6
         self._stepped_at = 0.0
         self._streaming = False
@@ -55,7 +56,7 @@ class ImageBoard:
         """The SAMD21 image at `path`, wired as its board's kit is, and with its signs confirmed."""
         image = read_image(path)
         board = board_of(image)
-        if not (board and board.wiring and "rl_now" in image.symbols):
+        if not (board and board.wiring and {"rl_now", "rl_mode"} <= image.symbols.keys()):
             able = ", ".join(board.name for board in BOARDS.values() if board.wiring)
             raise InputError(f"{path} is not an image that `rl2mcu build` made for one of {able}")
         if not (kit := board.kit_for(task.rig.sensors)):
@@ -96,8 +97,16 @@ class ImageBoard:
             chip.run(end)
         self._stepped_at = min(chip.micros, end)
         self._streaming = bool(sent)
-        self.bench.running = self.state is State.RUNNING
+        self.show_state()
         return self._sent()
+
+    def show_state(self) -> bool:
+        """Let the bench's hand see what the board is doing. True if it runs."""
+        state, mode = (
+            self.chip.read_ram(at, 1)[0] for at in (self._state_address, self._mode_address)
+        )
+        self.bench.watch(state, mode)
+        return state == State.RUNNING
 
     def close(self) -> None:
         """There is nothing to release."""

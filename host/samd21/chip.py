@@ -1,6 +1,10 @@
 """Unicorn and the peripherals, run in slices between which interrupts are taken."""
 
+import signal
 import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import unicorn
 from unicorn import arm_const
@@ -67,8 +71,9 @@ class Samd21:
         """Returns early once something has been sent to the host."""
         sent = len(self.cable.to_host)
         try:
-            while self.micros < until_micros and len(self.cable.to_host) == sent:
-                self._turn()
+            with _ctrl_c_put_off():
+                while self.micros < until_micros and len(self.cable.to_host) == sent:
+                    self._turn()
         except unicorn.UcError as error:
             address = self._cpu.reg_read(arm_const.UC_ARM_REG_PC)
             raise CheckError(
@@ -185,3 +190,19 @@ class Samd21:
         cpu.reg_write(arm_const.UC_ARM_REG_SP, (stack - _EXCEPTION_FRAME) & ~7)
         cpu.reg_write(arm_const.UC_ARM_REG_LR, _HANDLER_RETURN | _THUMB)
         self._next = self._vector(vector)
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """Python drops a KeyboardInterrupt that it raises while Unicorn is calling a peripheral."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)

@@ -1,5 +1,3 @@
-"""`rl2mcu build`"""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -18,17 +16,19 @@ def build(
     json: JsonOption = False,
 ) -> None:
     """Build a project with PlatformIO."""
+    from rl2mcu.terminal import say
     from rl2mcu.workflows.build import build
 
     built = build(project, offline=offline)
     if json:
         print_json(built)
         return
-    print_rows(
-        [
-            ("firmware", built.firmware),
-            ("flash", f"{built.flash_bytes:,} bytes"),
-            ("RAM", f"{built.ram_bytes:,} bytes, and the stack"),
-            *(("warning", warning) for warning in built.warnings),
-        ]
-    )
+    for warning in built.warnings:
+        say(warning)
+    print_rows([("Firmware", built.firmware), ("Size", size(built.flash_bytes, built.ram_bytes))])
+
+
+def size(flash_bytes: int, ram_bytes: int | None) -> str:
+    if ram_bytes is None:
+        return f"{flash_bytes:,} bytes"
+    return f"{flash_bytes:,} bytes of flash; {ram_bytes:,} of RAM, and the stack"

@@ -20,6 +20,7 @@ START, WRITE, READ, STOP = range(4)
 BusFunction = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int)
 SLICE_MICROS = 250
 OPTIBOOT = 0x7E00
+JUMP_TO_ITSELF = b"\xff\xcf"
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Atmega:
         self.flash = harness().chip_flash(self._chip)
         if board == "uno":
             self.program(optiboot())
+            self.flash[0], self.flash[1] = JUMP_TO_ITSELF  # for the sketch that it is sold with
 
     @property
     def micros(self):

@@ -10,14 +10,16 @@ from threading import Event, Thread
 SLICE_MICROS = 1000
 
 
-class UsbPort:
-    """Opening it resets the Uno. The Uno runs no faster than the wall clock, and only while open."""
+class UnoPort:
+    """Opening it resets the Uno, which runs only while it is open, and never ahead of time."""
 
     def __init__(self, chip):
         self.chip = chip
-        self.waits_for_answers = lambda: False
-        """While true, the chip's time stands still until the host has answered each frame, so that
-        a busy test machine cannot make the host late."""
+        self.board = None
+        """Once the chip holds our firmware: lets the hand see whether it runs."""
+        self.waits_for_host = False
+        """In a run, the chip's time then stands still until the host has answered each frame, so
+        that a busy test machine cannot make the host late."""
         self._ours, theirs = os.openpty()
         tty.setraw(theirs)
         self.device = os.ttyname(theirs)
@@ -48,14 +50,15 @@ class UsbPort:
             with suppress(OSError):
                 os.write(self._ours, cable.to_host)
             cable.to_host.clear()
-            patience_ms = 250 if frame_ended and self.waits_for_answers() else 0
+            running = frame_ended and self.board and self.board.show_state()
+            patience_ms = 250 if running and self.waits_for_host else 0
             time.sleep(max(started + (self.chip.micros - before) / 1e6 - time.perf_counter(), 0))
         os.close(self._ours)
 
 
 @contextmanager
 def plugged_in(chip):
-    port, done = UsbPort(chip), Event()
+    port, done = UnoPort(chip), Event()
     server = Thread(target=port.serve, args=(done,))
     server.start()
     try:

@@ -24,7 +24,7 @@ from tests.served import Socket, new_board, until
 def usb(monkeypatch):
     """What is plugged in, so that no test meets a real device."""
     devices = []
-    monkeypatch.setattr("rl2mcu.host.bring_up.usb.comports", lambda: list(devices))
+    monkeypatch.setattr("rl2mcu.host.link.usb.comports", lambda: list(devices))
     return devices
 
 

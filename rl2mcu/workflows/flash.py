@@ -1,0 +1,103 @@
+"""From a policy to a board that runs it: generate, build, upload and confirm."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.files import cache_folder
+from rl2mcu.firmware.boards import QUANSER, board_named
+from rl2mcu.firmware.kits import USUAL_KITS
+from rl2mcu.firmware.protocol import Reason
+from rl2mcu.host.bring_up.backup import Backup
+from rl2mcu.host.bring_up.upload import find_board, first_contact, upload
+from rl2mcu.host.link.link import Link
+from rl2mcu.host.quanser.program import Program
+from rl2mcu.terminal import say
+from rl2mcu.workflows.build import build
+from rl2mcu.workflows.generate import generate
+
+
+@dataclass(frozen=True)
+class Flashed:
+    board: str
+    port: str
+    """Where the board is now; an upload may rename it."""
+    project: Path
+    firmware: Path
+    flash_bytes: int
+    ram_bytes: int | None
+    policy_hash: int
+    """As the board reports it, which has also passed its self-test."""
+    restored: bool
+    """Whether the board has its earlier trim, signs and IMU calibration again."""
+    notes: tuple[str, ...]
+    program: Program | None = None
+    """For the Quanser, the running program. It lands the rig and exits when Python does."""
+
+
+def flash(
+    policy: str | Path,
+    board: str,
+    port: str = "auto",
+    *,
+    project: str | Path | None = None,
+    offline: bool = False,
+    **options: Any,
+) -> Flashed:
+    """`project` is a folder to keep the project in; `options` are those of `generate`."""
+    if board == QUANSER and port != "auto":
+        raise InputError("the Quanser's program makes its own port: leave out --port")
+    found = None if board == QUANSER else find_board(board_named(board), port)
+    generated = generate(
+        policy, project or cache_folder("projects") / board, board=board, **options
+    )
+    say(f"Building for the {board}.")
+    built = build(generated.folder, offline=offline or board == QUANSER)
+    with ExitStack() as on_failure:
+        program, backup = None, None
+        if found:
+            device, backup = upload(generated.folder, board_named(board), found, offline=offline)
+        else:
+            program = on_failure.enter_context(Program(built.firmware.absolute()))
+            device = program.port
+        with first_contact(device) as link:
+            _confirm(link, generated.hash)
+            restored = backup is not None and backup.restore(link)
+            notes = generated.notes + built.warnings + _advice(link, backup, restored)
+        on_failure.pop_all()
+    return Flashed(
+        board=board,
+        port=device,
+        project=generated.folder,
+        firmware=built.firmware,
+        flash_bytes=built.flash_bytes,
+        ram_bytes=built.ram_bytes,
+        policy_hash=generated.hash,
+        restored=restored,
+        notes=notes,
+        program=program,
+    )
+
+
+def _confirm(link: Link, policy_hash: int) -> None:
+    if link.identity.policy_hash != policy_hash:
+        raise CheckError(
+            f"the board reports policy {link.identity.policy_hash:08x}, not {policy_hash:08x}: "
+            "if you have edited the project's policy files, undo that; else flash again"
+        )
+    if not link.identity.self_test:
+        raise CheckError(f"the upload went through, but {Reason.SELF_TEST.meaning}")
+
+
+def _advice(link: Link, backup: Backup | None, restored: bool) -> tuple[str, ...]:
+    advice = []
+    if backup and not restored:
+        advice.append("The board's settings were for another rig, so they were not restored.")
+    if link.rig.sensors in USUAL_KITS and not link.settings().signs_confirmed:
+        advice.append(
+            f"It will not arm by itself until `rl2mcu doctor --port {link.wire.name}` "
+            "has checked its signs."
+        )
+    return tuple(advice)

@@ -1,0 +1,79 @@
+"""Real PlatformIO, with the system's AVR toolchain."""
+
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.firmware.protocol import Mode
+from rl2mcu.host.platformio.project import write_project
+from rl2mcu.workflows.build import build
+from rl2mcu.workflows.generate import generate
+from tests.command import rl2mcu, rl2mcu_json
+from tests.firmware.desk import armed, task_named, ticks
+from tests.served import exported, linear_policy
+from tests.simavr.atmega import boot
+
+
+def project_for(folder, board, name="motorcycle"):
+    return write_project(folder, exported(name), task_named(name).rig, board).folder
+
+
+def test_the_mega_builds_in_an_awkward_folder_and_balances(tmp_path):
+    folder = tmp_path / "mon vélo (2)"
+    generate(linear_policy("motorcycle"), folder, board="megaatmega2560")
+    built = rl2mcu_json("build", folder, "--offline")
+    assert built["warnings"] == []
+    assert 10_000 < built["flash_bytes"] < 30_000
+    assert 400 < built["ram_bytes"] < 1200
+    board = boot("megaatmega2560", Path(built["firmware"]), task_named("motorcycle"))
+    with armed(board, Mode.BOARD) as link:
+        ticks(link, 300)
+    assert board.bench.upright_s > 2.9
+
+
+def test_a_rig_of_ones_own_builds_unfilled_then_with_spi_and_its_errors_are_shown(tmp_path):
+    generate(linear_policy("pendulum"), tmp_path, board="uno")
+    unfilled = build(tmp_path, offline=True)
+    assert unfilled.warnings == ()
+    driver = tmp_path / "src/my_rig.cpp"
+    template = driver.read_text()
+
+    def build_with(code):
+        driver.write_text(f"#include <SPI.h>\n{template}\n{code}\n")
+        return build(tmp_path, offline=True)
+
+    with_spi = build_with("struct Bus { Bus() { int spare; SPI.begin(); } } bus;")
+    assert with_spi.flash_bytes > unfilled.flash_bytes
+    assert "unused variable" in with_spi.warnings[0]
+    with pytest.raises(CheckError, match=r"my_rig.cpp.*nonsense. does not name a type"):
+        build_with("nonsense here;")
+    spare_ram = 2048 - with_spi.ram_bytes
+    with pytest.raises(CheckError, match="beside its stack"):
+        build_with(f"volatile char big[{spare_ram - 50}]; char first = big[0]++;")
+
+
+def test_with_no_network_it_says_so_and_gives_the_cure(tmp_path):
+    with socket.socket() as refusing_proxy:
+        refusing_proxy.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{refusing_proxy.getsockname()[1]}"
+        environment = {
+            key: value for key, value in os.environ.items() if "PROXY" not in key.upper()
+        }
+        environment |= {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy}
+        environment["PLATFORMIO_CORE_DIR"] = str(tmp_path / "empty")
+        done = rl2mcu("build", project_for(tmp_path / "p", "uno"), status=2, env=environment)
+    assert "no network" in done.stderr
+    assert "--offline" in done.stderr
+
+
+def test_what_cannot_be_built_offline_is_refused_with_the_cure(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="rl2mcu generate"):
+        build(tmp_path)
+    with pytest.raises(InputError, match="only for the uno and megaatmega2560"):
+        build(project_for(tmp_path / "nano", "nano_33_iot"), offline=True)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match=r"needs avr-gcc.*apt install"):
+        build(project_for(tmp_path / "uno", "uno"), offline=True)
