@@ -82,7 +82,7 @@ class Slider:
         self._unit = self._unit or f" {signal.unit}"
         self._signal = signal
         low, high = signal.low * self._scale, signal.high * self._scale
-        self._step = 10.0 ** math.floor(math.log10((high - low) / 100) + 1e-6)
+        self._step = 10.0 ** math.floor(math.log10((high - low) / 200))
         self._shown: float | None = None
         with ui.element():
             with ui.element().classes("line"):
@@ -95,7 +95,7 @@ class Slider:
     def refresh(self) -> None:
         if (value := self._read()) != self._shown:
             self._shown, self._slider.value = value, value * self._scale
-        decimals = max(0, -round(math.log10(self._step))) + 1
+        decimals = max(0, -round(math.log10(self._step)))
         self._label.text = f"{self._slider.value:z.{decimals}f}{self._unit}"
 
     async def _released(self, event: events.GenericEventArguments) -> None:
@@ -201,7 +201,7 @@ class TrimCard:
 
         with card("Tilt trim"):
             self._slider = Slider(TRIM, lambda: station.trim, set_trim)
-            ui.label("Added to the lean, to make it 0 at the balance point.").classes("note")
+            ui.label("Makes the lean 0 at the balance point.").classes("note")
             with ui.element().classes("buttons"):
                 button("Trim from wheel drift", do(station.trim_from_drift, "Trimmed."))
                 save = partial(station.link.store, Region.SETTINGS)

@@ -38,7 +38,8 @@ class Station:
         self.targets = [signal for signal in link.rig.inputs if signal.target]
         if bench:
             self.targets += [s for s in PLANT_TARGETS if s.name in bench.simulation.names]
-        self._policy_names: dict[int, str] = {}
+        self.policy_name = "its own"
+        self._sent: Export | None = None
         self.history = History(link.rig, HISTORY_SECONDS)
         self.log_path = folder / "console.csv"
         self.problem = ""
@@ -60,10 +61,6 @@ class Station:
         self._closing.set()
         self._thread.join()
         self._log.close()
-
-    @property
-    def policy_name(self) -> str:
-        return self._policy_names.get(self.link.identity.policy_hash, "its own")
 
     def target(self, name: str) -> float:
         if self.bench and name not in self.link.targets:
@@ -99,7 +96,7 @@ class Station:
 
     def send(self, exported: Export, name: str) -> None:
         self.link.send_policy(exported.blob, exported.shape)
-        self._policy_names[exported.hash] = name
+        self._sent, self.policy_name = exported, name
 
     def set_target(self, name: str, value: float) -> None:
         if self.bench and name not in self.link.targets:
@@ -157,6 +154,8 @@ class Station:
 
     def _reconnect(self) -> None:
         self.link.reconnect(0.0)
+        if self._sent:
+            self.send(self._sent, self.policy_name)
         self._take_charge()
         self._armed_here = False
         self.problem = ""

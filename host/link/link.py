@@ -62,7 +62,7 @@ class Link:
         self.identity = self._conversation.greet()
         self.rig = rig or self._conversation.read_rig(self.identity)
         self._check_rig()
-        self._wanted_hash = self.identity.policy_hash
+        self._sent_hash: int | None = None
         self._codec = TickCodec(self.rig)
         self._targets = [signal for signal in self.rig.inputs if signal.target]
         self.targets = {signal.name: signal.safe for signal in self._targets}
@@ -111,9 +111,10 @@ class Link:
     def arm(self, mode: Mode = Mode.BOARD) -> None:
         """Start the rig; `tick` goes on from the first tick of the run. Raises RefusedError."""
         before = self.latest or self.tick()
+        wanted = self.identity.policy_hash if self._sent_hash is None else self._sent_hash
         self._armed = True  # even if the reply is lost
         try:
-            self._conversation.request(protocol.ARM, self.rig.hash, self._wanted_hash, mode)
+            self._conversation.request(protocol.ARM, self.rig.hash, wanted, mode)
         except RefusedError:
             self._armed = False
             raise
@@ -170,16 +171,16 @@ class Link:
 
     def send_policy(self, blob: bytes, shape: int) -> None:
         """Put these weights in force, running or not. From now on only they can be armed."""
-        self._wanted_hash = zlib.crc32(blob)
+        self._sent_hash = crc = zlib.crc32(blob)
         if shape != self.identity.policy_shape:
             raise InputError("the board's code is for a policy of another shape: flash this one")
-        if self._wanted_hash == self.identity.policy_hash:
+        if crc == self.identity.policy_hash:
             return
         for offset in range(0, len(blob), self.identity.chunk):
             chunk = blob[offset : offset + self.identity.chunk]
             self._conversation.request(protocol.UPLOAD, offset, data=chunk)
-        self._conversation.request(protocol.COMMIT, shape, self._wanted_hash)
-        self.identity = replace(self.identity, policy_hash=self._wanted_hash)
+        self._conversation.request(protocol.COMMIT, shape, crc)
+        self.identity = replace(self.identity, policy_hash=crc)
 
     def read_policy(self) -> bytes:
         return self._conversation.read(Region.POLICY, self.identity.policy_bytes)
