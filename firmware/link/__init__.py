@@ -37,7 +37,7 @@ def _read(name: str) -> str:
 
 def _render_header(rig: Rig) -> str:
     from_host = [m for m in protocol.MESSAGES if m.code >= protocol.FIRST_FROM_HOST]
-    template = jinja2.Template(
+    template: jinja2.Template = jinja2.Template(
         _read("protocol.h.j2"),
         trim_blocks=True,
         keep_trailing_newline=True,

@@ -12,10 +12,11 @@ from fastapi.responses import StreamingResponse
 from nicegui import Client, app, ui
 
 from rl2mcu.firmware.kits import USUAL_KITS
-from rl2mcu.host.console import panels
+from rl2mcu.host.console.cards import BoardCard, PolicyCard, RigCard, TargetsCard, TrimCard
 from rl2mcu.host.console.guard import SameOriginOnly
 from rl2mcu.host.console.plots import Plots
 from rl2mcu.host.console.station import Station
+from rl2mcu.host.console.top_bar import TopBar
 from rl2mcu.host.link.ticks import Tick
 
 FRAME_SECONDS = 0.1
@@ -31,24 +32,25 @@ def build_page(station: Station) -> None:
     ui.add_css(ASSETS.joinpath("console.css").read_text("utf-8"))
     ui.add_head_html(f"<script>{ASSETS.joinpath('console.js').read_text('utf-8')}</script>")
     ui.colors(primary="#2563eb")
-    top = panels.TopBar(station)
+    top = TopBar(station)
     cards: list[Card] = []
     with ui.element().classes("columns"):
         with ui.element().classes("stack"):
-            cards += [panels.RigCard(station), panels.BoardCard(station)]
+            cards += [RigCard(station), BoardCard(station)]
             if rig.sensors in USUAL_KITS:
-                cards.append(panels.TrimCard(station))
+                cards.append(TrimCard(station))
             if station.targets:
-                cards.append(panels.TargetsCard(station))
+                cards.append(TargetsCard(station))
         cards.append(Plots(rig, station.history))
         with ui.element().classes("stack"):
-            cards.append(panels.PolicyCard(station))
+            cards.append(PolicyCard(station))
 
     async def refresh() -> None:
         tick = station.link.latest
         top.refresh(tick)
-        for card in cards if tick else ():
-            card.refresh(tick)
+        if tick:
+            for card in cards:
+                card.refresh(tick)
         # The next frame waits until this one is drawn, so a slow or hidden page has no backlog.
         with suppress(TimeoutError):
             await ui.run_javascript("new Promise(requestAnimationFrame)", timeout=5)

@@ -19,11 +19,12 @@ ARENA = 1.5
 class Picture:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
-        self._wheel = 0.0
+        self._turned = 0.0
         known: list[tuple[str, set[str], Callable[[Values], Values]]] = [
             ("motorcycle", {"lean", "wheel_speed"}, self._motorcycle),
             ("helicopter", {"elevation", "pitch", "elevation_target"}, _helicopter),
             ("quadrotor", {"error_x", "error_z", "r13", "r33"}, _quadrotor),
+            ("dial", {"cos_angle", "sin_angle"}, self._pendulum),
             ("dial", set(), self._dial),
         ]
         drawing, self._pose = next(
@@ -31,7 +32,7 @@ class Picture:
         )
         markup = files(__package__).joinpath("assets", f"{drawing}.svg").read_text("utf-8")
         self._view = ui.html(markup, sanitize=False).classes("picture")
-        if drawing == "dial":
+        if self._pose == self._dial:
             caption = f"Needle: {rig.readings[0].name}. Bar: {rig.outputs[0].name}."
             ui.label(caption).classes("note")
 
@@ -42,8 +43,13 @@ class Picture:
         self._view.style(replace=pose)
 
     def _motorcycle(self, values: Values) -> Values:
-        self._wheel += values["wheel_speed"] * WHEEL_TURN
-        return {"lean": values["lean"], "wheel": self._wheel}
+        self._turned += values["wheel_speed"] * WHEEL_TURN
+        return {"lean": values["lean"], "wheel": self._turned}
+
+    def _pendulum(self, values: Values) -> Values:
+        angle = math.atan2(values["sin_angle"], values["cos_angle"])
+        self._turned += math.remainder(angle - self._turned, math.tau)
+        return {**self._dial(values), "needle": self._turned}
 
     def _dial(self, values: Values) -> Values:
         reading, output = self._rig.readings[0], self._rig.outputs[0]

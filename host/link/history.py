@@ -33,7 +33,7 @@ class History:
     def outline(self, columns: int) -> tuple[Floats, Floats]:
         """Seconds before now, and values: the lowest and the highest in each of about `columns`
         spans, so that no spike is lost. Spans keep their ticks as time passes."""
-        span = max(1, self.length // columns)
+        span = max(2, self.length // columns)
         count, spans = self._count, self.length // span
         grouped = self._before(count - count % span, spans * span).reshape(spans, span, -1)
         extremes = np.stack([grouped.min(axis=1), grouped.max(axis=1)], axis=1)

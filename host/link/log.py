@@ -144,7 +144,11 @@ def read_stretches(path: Path, rig: Rig, *, landings: bool = False) -> list[Stre
     if "format" in column and (version := sheet.numbers(column["format"]).max()) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version:g}: upgrade rl2mcu")
     rows = len(sheet.rows)
-    times = sheet.numbers(column["time"]) if "time" in column else np.arange(rows) * rig.period
+    times = (
+        sheet.numbers(column["time"])
+        if "time" in column
+        else np.arange(rows, dtype=float) * rig.period
+    )
     episodes = sheet.numbers(column["episode"]) if "episode" in column else np.zeros(rows)
     reasons = sheet.text(column["reason"]) if "reason" in column else [""] * rows
     by_name = {str(reason): reason for reason in Reason}

@@ -12,6 +12,10 @@ from rl2mcu.rig import Floats, Rig, Signal
 
 DRIVEN = (Source.POLICY, Source.HOST, Source.HELD)
 """The sources that mean that a controller was in charge."""
+# A look-up in these costs a tenth of calling the enum.
+_STATES = {state.value: state for state in State}
+_REASONS = {reason.value: reason for reason in Reason}
+_SOURCES = {source.value: source for source in Source}
 
 
 class Tick(NamedTuple):
@@ -91,9 +95,6 @@ class TickCodec:
         self._commands = FixedPoint(rig.outputs)
         self._units = np.array([2.0**-s.fraction_bits for s in rig.readings + rig.outputs], "f4")
         self._readings = len(rig.readings)
-        self._states, self._reasons, self._sources = (
-            {member.value: member for member in kind} for kind in (State, Reason, Source)
-        )
 
     def tick(self, message: bytes, previous: Tick | None) -> Tick | None:
         """None if the message cannot be a state of this rig."""
@@ -108,10 +109,10 @@ class TickCodec:
                 micros,
                 episode,
                 millivolts / 1000,
-                self._states[state],
-                self._reasons[reason],
-                self._reasons[hindrance],
-                self._sources[source],
+                _STATES[state],
+                _REASONS[reason],
+                _REASONS[hindrance],
+                _SOURCES[source],
                 fields[11],
                 fields[12],
                 fields[13],

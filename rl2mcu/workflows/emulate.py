@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rl2mcu.host.link.server import open_endpoint, serve
+from rl2mcu.host.samd21.board import ImageBoard
+from rl2mcu.host.virtual.board import VirtualBoard
 from rl2mcu.workflows.opening import open_with_task
 from rl2mcu.workflows.rigs import Numbers, virtual_board, with_parameters
 
@@ -41,11 +43,10 @@ def emulate(
     """
     actor, loaded = open_with_task(policy, task, output=output, normalize=normalize)
     with ExitStack() as stack:
+        board: VirtualBoard | ImageBoard
         if image is None:
             board = virtual_board(actor, loaded, parameters, seed)
         else:
-            from rl2mcu.host.samd21.board import ImageBoard
-
             board = ImageBoard.boot(Path(image), with_parameters(loaded, parameters), seed=seed)
         stack.enter_context(closing(board))
         endpoint = stack.enter_context(closing(open_endpoint()))
@@ -54,5 +55,5 @@ def emulate(
         for ticks, _ in enumerate(serve(board, endpoint)):
             if (board.state, board.reason) != shown:
                 shown = state, reason = board.state, board.reason
-                why = (str(reason), reason.meaning) if reason else (None, None)
-                yield Change(str(state), *why, round(ticks * loaded.rig.period, 6))
+                name, advice = (str(reason), reason.meaning) if reason else (None, None)
+                yield Change(str(state), name, advice, round(ticks * loaded.rig.period, 6))

@@ -7,16 +7,16 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from nicegui import events, run, ui
 
 from rl2mcu.codegen.importers import load_actor
-from rl2mcu.errors import InputError, Rl2mcuError
+from rl2mcu.errors import InputError
 from rl2mcu.firmware.kits import USUAL_KITS
-from rl2mcu.firmware.protocol import Reason, Region, Source, State
+from rl2mcu.firmware.protocol import Reason, Region
 from rl2mcu.host.console.pictures import Picture
 from rl2mcu.host.console.station import Station
+from rl2mcu.host.console.widgets import Facts, Slider, attempt, button, card, sentence
 from rl2mcu.host.link.differences import differences
 from rl2mcu.host.link.ticks import Tick
 from rl2mcu.host.link.weights import export_for
@@ -29,123 +29,6 @@ CALIBRATION = {
     "mag": (0, "Pick it up and turn it about all three axes."),
 }
 """Where each part's two bits are in the IMU's status, and how to raise them to 3."""
-
-
-async def attempt(work: Future[Any] | Awaitable[Any], done: str = "") -> bool:
-    """Wait for it, and tell the user how it went."""
-    try:
-        await (asyncio.wrap_future(work) if isinstance(work, Future) else work)
-    except (Rl2mcuError, OSError) as error:
-        ui.notify(sentence(str(error)), type="warning", multi_line=True)
-        return False
-    if done:
-        ui.notify(done, type="positive")
-    return True
-
-
-def sentence(phrase: str) -> str:
-    return f"{phrase[:1].upper() if phrase.split(' ')[0].isalpha() else phrase[:1]}{phrase[1:]}."
-
-
-def card(title: str) -> ui.element:
-    with ui.element().classes("card") as element:
-        ui.label(title).classes("title")
-    return element
-
-
-def button(text: str, on_click: Callable[[], Any]) -> ui.button:
-    return ui.button(text, on_click=on_click).props("outline no-caps dense padding='4px 10px'")
-
-
-class Facts:
-    """Rows of a name and a value."""
-
-    def __init__(self, *names: str) -> None:
-        self._values = {}
-        with ui.element().classes("facts"):
-            for name in names:
-                ui.label(name)
-                self._values[name] = ui.label()
-
-    def __setitem__(self, name: str, text: str) -> None:
-        self._values[name].text = text
-
-
-class Slider:
-    """Shows a value that the station holds, and asks for a new one. Angles are in degrees."""
-
-    def __init__(
-        self, signal: Signal, read: Callable[[], float], write: Callable[[float], Future[Any]]
-    ) -> None:
-        self._read, self._write = read, write
-        self._scale, self._unit = (180 / math.pi, "°") if signal.unit == "rad" else (1, "")
-        self._unit = self._unit or f" {signal.unit}"
-        self._signal = signal
-        low, high = signal.low * self._scale, signal.high * self._scale
-        self._step = 10.0 ** math.floor(math.log10((high - low) / 200))
-        self._shown: float | None = None
-        with ui.element():
-            with ui.element().classes("line"):
-                ui.label(signal.name).classes("name")
-                self._label = ui.label().classes("value end")
-            self._slider = ui.slider(min=round(low, 6), max=round(high, 6), step=self._step)
-            self._slider.props("dense").props["aria-label"] = signal.name
-            self._slider.on("change", self._released)
-
-    def refresh(self) -> None:
-        if (value := self._read()) != self._shown:
-            self._shown, self._slider.value = value, value * self._scale
-        decimals = max(0, -round(math.log10(self._step)))
-        self._label.text = f"{self._slider.value:z.{decimals}f}{self._unit}"
-
-    async def _released(self, event: events.GenericEventArguments) -> None:
-        value = min(max(float(event.args) / self._scale, self._signal.low), self._signal.high)
-        await attempt(self._write(value))
-        self._shown = None
-
-
-class TopBar:
-    def __init__(self, station: Station) -> None:
-        self._station = station
-        with ui.element().classes("top"):
-            with ui.element():
-                ui.label(station.link.rig.name).classes("rig")
-                self._port = ui.label().classes("note")
-            self._state = ui.label().classes("state")
-            self._advice = ui.label().classes("advice").props("role=status")
-            self._arm = ui.button("Arm", on_click=partial(self._do, station.arm), color="green-8")
-            hold = ui.button("Hold", on_click=partial(self._do, station.hold), color="blue-grey-7")
-            stop = ui.button("STOP", on_click=lambda: attempt(station.stop()), color="red-8")
-        for control in (self._arm, hold, stop):
-            control.props("unelevated no-caps")
-        hold.props["title"] = "Stops gently, and waits for Arm"
-        with stop.classes("stop").props("title='Cuts the motors at once'"):
-            ui.label("space bar").classes("key")
-
-    def refresh(self, tick: Tick | None) -> None:
-        state, advice = self._describe(tick)
-        self._state.text, self._advice.text = state, advice
-        self._state.classes(replace=f"state {state}")
-        self._port.text = self._station.link.wire.name
-        self._arm.enabled = state in ("disarmed", "fault")
-
-    def _describe(self, tick: Tick | None) -> tuple[str, str]:
-        if self._station.problem or tick is None:
-            return "offline", sentence(self._station.problem or "waiting for the board")
-        if tick.state is State.RUNNING:
-            return "running", "The policy is driving the rig."
-        advice = [sentence(tick.reason.meaning)] if tick.reason > Reason.STOPPED else []
-        if tick.source is Source.LANDING:
-            return "landing", " ".join([*advice, "The board is lowering the rig to its rest."])
-        if tick.hindrance is Reason.NONE:
-            advice = [text.partition(":")[0].rstrip(".") + "." for text in advice]
-            advice.append("Ready: press Arm, then let go.")
-        elif tick.hindrance is not tick.reason and tick.reason is not Reason.FALL:
-            advice.append(sentence(tick.hindrance.meaning))
-        return str(tick.state), " ".join(advice)
-
-    async def _do(self, job: Callable[[], None]) -> None:
-        await attempt(self._station.submit(job))
 
 
 class RigCard:
@@ -266,7 +149,7 @@ class PolicyCard:
                 raise InputError(f"that policy is for another rig: {'; '.join(found)}")
             return partial(station.send, export_for(station.link.identity, actor), name)
 
-        if job := await run.io_bound(prepare):
+        if (job := await run.io_bound(prepare)) is not None:  # None if the server is ending
             await asyncio.wrap_future(station.submit(job))
 
     async def _store(self) -> None:

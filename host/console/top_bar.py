@@ -1,0 +1,55 @@
+"""What is always in view: the state, what to do next, and Arm, Hold and Stop."""
+
+from collections.abc import Callable
+from functools import partial
+
+from nicegui import ui
+
+from rl2mcu.firmware.protocol import Reason, Source, State
+from rl2mcu.host.console.station import Station
+from rl2mcu.host.console.widgets import attempt, sentence
+from rl2mcu.host.link.ticks import Tick
+
+
+class TopBar:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        with ui.element().classes("top"):
+            with ui.element():
+                ui.label(station.link.rig.name).classes("rig")
+                self._port = ui.label().classes("note")
+            self._state = ui.label().classes("state")
+            self._advice = ui.label().classes("advice").props("role=status")
+            self._arm = ui.button("Arm", on_click=partial(self._do, station.arm), color="green-8")
+            hold = ui.button("Hold", on_click=partial(self._do, station.hold), color="blue-grey-7")
+            stop = ui.button("STOP", on_click=lambda: attempt(station.stop()), color="red-8")
+        for control in (self._arm, hold, stop):
+            control.props("unelevated no-caps")
+        hold.props["title"] = "Stops gently, and waits for Arm"
+        with stop.classes("stop").props("title='Cuts the motors at once'"):
+            ui.label("space bar").classes("key")
+
+    def refresh(self, tick: Tick | None) -> None:
+        state, advice = self._describe(tick)
+        self._state.text, self._advice.text = state, advice
+        self._state.classes(replace=f"state {state}")
+        self._port.text = self._station.link.wire.name
+        self._arm.enabled = state in ("disarmed", "fault")
+
+    def _describe(self, tick: Tick | None) -> tuple[str, str]:
+        if self._station.problem or tick is None:
+            return "offline", sentence(self._station.problem or "waiting for the board")
+        if tick.state is State.RUNNING:
+            return "running", "The policy is driving the rig."
+        advice = [sentence(tick.reason.meaning)] if tick.reason > Reason.STOPPED else []
+        if tick.source is Source.LANDING:
+            return "landing", " ".join([*advice, "The board is lowering the rig to its rest."])
+        if tick.hindrance is Reason.NONE:
+            advice = [text.partition(":")[0].rstrip(".") + "." for text in advice]
+            advice.append("Ready: press Arm, then let go.")
+        elif tick.hindrance is not tick.reason and tick.reason is not Reason.FALL:
+            advice.append(sentence(tick.hindrance.meaning))
+        return str(tick.state), " ".join(advice)
+
+    async def _do(self, job: Callable[[], None]) -> None:
+        await attempt(self._station.submit(job))

@@ -1,0 +1,86 @@
+"""The small parts that the page is made of."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any
+
+from nicegui import events, ui
+
+from rl2mcu.errors import Rl2mcuError
+from rl2mcu.rig import Signal
+
+
+async def attempt(work: Future[Any] | Awaitable[Any], done: str = "") -> bool:
+    """Wait for it, and tell the user how it went."""
+    try:
+        await (asyncio.wrap_future(work) if isinstance(work, Future) else work)
+    except (Rl2mcuError, OSError) as error:
+        ui.notify(sentence(str(error)), type="warning", multi_line=True)
+        return False
+    if done:
+        ui.notify(done, type="positive")
+    return True
+
+
+def sentence(phrase: str) -> str:
+    opens_with_a_word = phrase.partition(" ")[0].isalpha()  # and not with the name of a port
+    return f"{phrase[:1].upper() if opens_with_a_word else phrase[:1]}{phrase[1:]}."
+
+
+def card(title: str) -> ui.element:
+    with ui.element().classes("card") as element:
+        ui.label(title).classes("title")
+    return element
+
+
+def button(text: str, on_click: Callable[[], Any]) -> ui.button:
+    return ui.button(text, on_click=on_click).props("outline no-caps dense padding='4px 10px'")
+
+
+class Facts:
+    """Rows of a name and a value."""
+
+    def __init__(self, *names: str) -> None:
+        self._values = {}
+        with ui.element().classes("facts"):
+            for name in names:
+                ui.label(name)
+                self._values[name] = ui.label()
+
+    def __setitem__(self, name: str, text: str) -> None:
+        self._values[name].text = text
+
+
+class Slider:
+    """Shows a value that the station holds, and asks for a new one. Angles are in degrees."""
+
+    def __init__(
+        self, signal: Signal, read: Callable[[], float], write: Callable[[float], Future[Any]]
+    ) -> None:
+        self._read, self._write = read, write
+        self._scale = math.degrees(1) if signal.unit == "rad" else 1.0
+        self._unit = "°" if signal.unit == "rad" else f" {signal.unit}"
+        self._signal = signal
+        low, high = signal.low * self._scale, signal.high * self._scale
+        self._step = 10.0 ** math.floor(math.log10((high - low) / 200))
+        self._shown: float | None = None
+        with ui.element():
+            with ui.element().classes("line"):
+                ui.label(signal.name).classes("name")
+                self._label = ui.label().classes("value end")
+            self._slider = ui.slider(min=round(low, 6), max=round(high, 6), step=self._step)
+            self._slider.props("dense").props["aria-label"] = signal.name
+            self._slider.on("change", self._released)
+
+    def refresh(self) -> None:
+        if (value := self._read()) != self._shown:
+            self._shown, self._slider.value = value, value * self._scale
+        decimals = max(0, -round(math.log10(self._step)))
+        self._label.text = f"{self._slider.value:z.{decimals}f}{self._unit}"
+
+    async def _released(self, event: events.GenericEventArguments) -> None:
+        value = min(max(float(event.args) / self._scale, self._signal.low), self._signal.high)
+        await attempt(self._write(value))
+        self._shown = None
