@@ -39,8 +39,10 @@ def identify(
         raise InputError(f"{written} exists, and identify did not write it: choose another name")
     stretches = [part for path in paths for part in read_stretches(path, loaded.rig, landings=True)]
     found = fit_plant(loaded, [(stretch.readings, stretch.commands) for stretch in stretches])
-    if not found.fitted:
-        raise CheckError("the logs fix no parameter: record a run in which the rig moves more")
+    plot = written.with_name(f"{written.stem}-fit.png")
+    write_whole(plot, _picture(loaded, found))
+    if found.doubt:
+        raise CheckError(f"{found.doubt} (the fit is plotted in {plot})")
 
     # Ranges on all the fitted parameters at once would add up to far more than the doubt.
     drawn = loaded.ranges.keys() | {"delay"}
@@ -53,15 +55,12 @@ def identify(
         },
     }
     write_task(written, task, changes, note=NOTE)
-    plot = written.with_name(f"{written.stem}-fit.png")
-    write_whole(plot, _picture(loaded, found))
-    errors = np.sqrt(np.nanmean((found.measured - found.predicted) ** 2, axis=(0, 1)))
     return Identified(
         task=written,
         plot=plot,
         parameters=found.fitted,
         undetermined=found.undetermined,
-        rms_error={s.name: float(e) for s, e in zip(loaded.measured, errors, strict=True)},
+        rms_error={s.name: float(e) for s, e in zip(loaded.measured, found.errors, strict=True)},
         rig_seconds=sum(len(stretch.commands) for stretch in stretches) * loaded.rig.period,
     )
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rl2mcu.errors import InputError
+from rl2mcu import identify
+from rl2mcu.errors import CheckError, InputError
 from rl2mcu.trainer.evaluation.baselines import KitGains, QuanserLqr
 from rl2mcu.trainer.identification import fit_plant
 from rl2mcu.trainer.simulation import Simulation
@@ -57,6 +58,11 @@ def test_the_helicopter_gets_the_ratios_that_its_motion_shows():
 
     assert accelerations(fitted) == pytest.approx(accelerations(real.parameters), rel=0.05)
     assert found.undetermined
+    assert found.doubt is None
+
+
+def test_one_fall_is_too_little_and_the_fit_says_so():
+    assert "more runs" in fit_plant(load_task("motorcycle"), falls(1)).doubt
 
 
 def test_a_log_too_short_to_fit_is_refused():
@@ -79,3 +85,13 @@ def test_the_command_writes_a_task_that_loads_and_spares_other_files(tmp_path):
     assert (tmp_path / "mine-fit.png").read_bytes().startswith(b"\x89PNG")
     refused = rl2mcu("identify", *logs, "--task", "motorcycle", "-o", logs[0], status=2)
     assert "another name" in refused.stderr
+
+
+def test_a_motor_wired_backwards_is_not_fitted_away(tmp_path):
+    readings, commands = falls(1)[0]
+    rows = np.hstack([readings, np.vstack([[0], -commands])])
+    header = "lean,lean_rate,wheel_speed,duty"
+    np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header=header, comments="")
+    with pytest.raises(CheckError, match="signs"):
+        identify(tmp_path / "log.csv", task="motorcycle", output=tmp_path / "mine.toml")
+    assert not (tmp_path / "mine.toml").exists()

@@ -15,6 +15,7 @@ LOOSEST = 0.1
 """A parameter is fixed by the data if its coordinate's deviation is below this."""
 MOST_ENTANGLED = 300
 """... and is at most so many times what it would be if all the others were known."""
+FARTHEST_FACTOR = 10
 ROOM = 0.15
 """Training draws a fitted coordinate from at least this far to each side."""
 
@@ -35,6 +36,10 @@ class Identification:
     measured: Array
     predicted: Array
     """Both [windows, ticks, measured signals]."""
+    errors: Array
+    """RMS, for each measured signal."""
+    doubt: str | None
+    """Why the fit must not be used, and what to do."""
 
 
 def fit_plant(task: Task, recordings: Sequence[Recording]) -> Identification:
@@ -44,6 +49,7 @@ def fit_plant(task: Task, recordings: Sequence[Recording]) -> Identification:
     # Short windows forgive a poor first guess; long ones give precision.
     for ticks in (length // 4, length // 4, length // 2, length):
         fit.refine(ticks)
+    unheld_errors = _errors(fit)
     fit.free = _determined(fit.information(length))
     fit.coordinates = fit.coordinates * fit.free
     for ticks in (length // 4, length // 2, length, length):
@@ -60,7 +66,25 @@ def fit_plant(task: Task, recordings: Sequence[Recording]) -> Identification:
         value, nearby, *ends = unknown.value(at + np.array([0, deviation, -room, room])).tolist()
         span = min(ends), max(ends)
         fitted[unknown.name] = Estimate(unknown.nominal, value, abs(nearby - value), span)
-    return Identification(fitted, undetermined, windows.measured, fit.predicted(length))
+    predicted, doubt = fit.predicted(length), _doubt(fit, unheld_errors)
+    return Identification(fitted, undetermined, windows.measured, predicted, _errors(fit), doubt)
+
+
+def _errors(fit: Fit) -> Array:
+    measured = fit.windows.measured
+    differences = measured - fit.predicted(measured.shape[1])
+    return np.asarray(np.sqrt(np.nanmean(differences**2, axis=(0, 1))))
+
+
+def _doubt(fit: Fit, unheld_errors: Array) -> str | None:
+    """An unstable plant with free starts can trace almost any fall, so a small error is no proof."""
+    errors, motion = _errors(fit), np.sqrt(np.nanvar(fit.windows.measured, axis=1).mean(axis=0))
+    factors = [x for u, x in zip(fit.unknowns, fit.coordinates, strict=True) if u.scale is None]
+    if np.abs(factors).max(initial=0) > np.log(FARTHEST_FACTOR) or not any(errors < 0.7 * motion):
+        return "the plant does not explain these logs: check the signs and units of the signals"
+    if not fit.free.any() or any(errors > 2 * unheld_errors + 1e-3 * motion):
+        return "these logs cannot tell the parameters apart: record more runs, with more motion"
+    return None
 
 
 def _determined(information: Array) -> NDArray[np.bool_]:

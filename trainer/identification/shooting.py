@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rl2mcu.errors import InputError
 from rl2mcu.rig import Floats, names
+from rl2mcu.trainer.environment.recorded import estimate
 from rl2mcu.trainer.simulation import Simulation
 from rl2mcu.trainer.task import Task
 
@@ -32,7 +33,7 @@ class Windows:
     commands: Array
     """[lead + ticks, windows, outputs]"""
     first: dict[str, Array]
-    """Each reading as the windows begin."""
+    """Readings, and the states that can be estimated from them, as the windows begin."""
     measured: Array
     """[windows, ticks, measured signals]; NaN past the end of a recording."""
 
@@ -52,12 +53,13 @@ def cut_windows(task: Task, recordings: Sequence[Recording]) -> Windows:
     chosen = np.unique(np.linspace(0, len(places) - 1, MOST_WINDOWS).astype(int))
     commands = np.zeros((lead + length, len(chosen), len(task.rig.outputs)))
     readings = np.full((len(chosen), 1 + length, len(task.rig.readings)), np.nan)
-    for window, place in enumerate(chosen):
-        index, tick = places[place]
+    picked = [places[place] for place in chosen]
+    for window, (index, tick) in enumerate(picked):
         seen, sent = recordings[index]
         seen, sent = seen[tick : tick + length + 1], sent[tick - lead : tick + length]
         readings[window, : len(seen)], commands[: len(sent), window] = seen, sent
-    first = dict(zip(names(task.rig.readings), readings[:, 0].T, strict=True))
+    known = {index: _estimated(task, *recordings[index]) for index in dict(picked)}
+    first = {n: np.array([known[i][n][tick] for i, tick in picked]) for n in known[picked[0][0]]}
     return Windows(lead, commands, first, readings[:, 1:, _measured_columns(task)])
 
 
@@ -88,6 +90,10 @@ class Predictor:
             simulation.step(self._commands[lead + tick])
             readings[:, tick] = simulation.readings[:, self._columns]
         return readings.reshape(self._variants, -1, ticks, len(self._columns))
+
+
+def _estimated(task: Task, readings: Floats, commands: Floats) -> dict[str, Array]:
+    return estimate(task, readings.astype(float), np.vstack([commands[:1], commands], dtype=float))
 
 
 def _measured_columns(task: Task) -> list[int]:
