@@ -4,7 +4,6 @@ import errno
 import socket
 import threading
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 import serial
@@ -18,20 +17,17 @@ from rl2mcu.host.link.readiness import arm_when_ready
 from rl2mcu.host.link.server import Loopback, serve
 from rl2mcu.host.link.wires import LinkLostError
 from tests.served import Socket, new_board, until
+from tests.usb import plug_in
+
+NANO, UNO = (0x2341, 0x8057, "A1"), (0x2341, 0x43, "B2")
 
 
 @pytest.fixture(autouse=True)
 def usb(monkeypatch):
     """What is plugged in, so that no test meets a real device."""
-    devices = []
-    monkeypatch.setattr("rl2mcu.host.link.usb.comports", lambda: list(devices))
+    devices = {}
+    plug_in(monkeypatch, devices)
     return devices
-
-
-def device(path, vid=0x2341, pid=0x8057, serial_number="A1"):
-    return SimpleNamespace(
-        device=str(path), vid=vid, pid=pid, serial_number=serial_number, description="a board"
-    )
 
 
 @pytest.fixture
@@ -44,31 +40,31 @@ def plugged(tmp_path):
 
 
 def test_auto_prefers_a_board_to_a_bridge_and_never_guesses(usb):
-    usb.append(device("printer", vid=None))
+    usb["built-in"] = (None, None, None)
     with pytest.raises(InputError, match="no board is plugged in"):
         ports.find_port()
-    usb.append(device("clone", vid=0x1A86))
+    usb["clone"] = (0x1A86, 0x7523, None)
     assert ports.find_port() == "clone"
-    usb.append(device("nano"))
+    usb["nano"] = NANO
     assert ports.find_port() == "nano"
-    usb.append(device("uno", pid=0x43))
+    usb["uno"] = UNO
     with pytest.raises(InputError, match=r"pick one of nano .*, uno"):
         ports.find_port()
 
 
 def test_a_renamed_board_is_found_by_its_serial_number(usb, plugged, tmp_path):
-    usb.append(device(plugged.port))
+    usb[plugged.port] = NANO
     with connect("auto") as link:
         arm_when_ready(link, Mode.BOARD)
         plugged.unplug()
-        usb[:] = [device(plugged.port, serial_number="another board")]
+        usb[plugged.port] = UNO
         with pytest.raises(LinkLostError, match="went away"):
             while True:
                 link.tick()
         with Socket(new_board(), plugged.path), pytest.raises(LinkLostError):
             link.reconnect(0.1)
         with Socket(plugged.board, tmp_path / "ttyACM1") as renamed:
-            usb.append(device(renamed.port))
+            usb[renamed.port] = NANO
             link.reconnect(10)
             assert link.wire.name == renamed.port
             assert link.tick().gap
@@ -91,7 +87,7 @@ def test_a_port_that_only_a_read_can_wait_on(plugged, monkeypatch):
 
 
 def test_a_board_in_its_bootloader_is_left_alone(usb, tmp_path):
-    usb.append(device(tmp_path / "ttyACM0", pid=0x0057))
+    usb[str(tmp_path / "ttyACM0")] = (0x2341, 0x0057, "A1")
     with pytest.raises(InputError, match="in its bootloader: press its reset button"):
         connect("auto")
 
@@ -106,7 +102,7 @@ def test_a_missing_permission_gets_its_cure(monkeypatch, tmp_path):
 
 
 def test_what_is_no_port_gets_advice(usb, tmp_path):
-    usb.append(device("ttyACM7"))
+    usb["ttyACM7"] = NANO
     (notes := tmp_path / "notes.txt").write_text("mine")
     with closing(socket.socket()) as deaf:
         deaf.bind(("127.0.0.1", 0))
