@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rl2mcu.codegen.c import initialiser
 from rl2mcu.codegen.kernels.measure.image import LEAN, Image, Measurement, link_with_gcc
@@ -15,41 +16,49 @@ from rl2mcu.errors import CheckError
 from rl2mcu.rig import Floats
 
 SMALL, LARGE = "atmega328p", "atmega2560"
-SMALL_FLASH, SMALL_RAM = 32_768, 2_048
-HARNESS_FLASH, HARNESS_RAM = 1_024, 64
-CALL = 8
+SMALL_FLASH, SMALL_RAM, LARGE_RAM = 32_768, 2_048, 8_192
+HARNESS_FLASH, HARNESS_RAM = 1_024, 96
+CALL = {SMALL: 8, LARGE: 9}
 """The cycles that the harness takes to pass two pointers and call."""
-PATIENCE_S = 300
+PATIENCE_S = 120
 
 
 def measure(
     files: Mapping[str, str], inputs: Floats, outputs: int, flags: Sequence[str]
 ) -> Measurement:
     """On an ATmega328P, or on an ATmega2560 what is too large for it."""
-    options = ("-std=gnu11", *LEAN, *flags)
-    bare = ("-nostartfiles", "-Wl,--entry=bench", "-Wl,--undefined=bench")
-    alone = link_with_gcc("avr-gcc", files, (f"-mmcu={LARGE}", *bare, *options))
+    alone = link(files, flags)
+    ram = alone.ram_bytes + 4 * (inputs.shape[1] + outputs) + HARNESS_RAM
+    flash = alone.flash_bytes + inputs.nbytes + HARNESS_FLASH
+    mcu = SMALL if flash <= SMALL_FLASH and ram + sum(alone.frames) <= SMALL_RAM else LARGE
     harness = render(
         "avr_harness.c.j2",
         words=initialiser(inputs.view("<u4")),
         shape=inputs.shape,
         outputs=outputs,
     )
-    sources = {**files, "avr-harness.c": harness}
-    ram = alone.ram_bytes + 4 * (inputs.shape[1] + outputs) + HARNESS_RAM
-    small = alone.flash_bytes + inputs.nbytes + HARNESS_FLASH <= SMALL_FLASH and ram < SMALL_RAM
-    for mcu in (SMALL, LARGE) if small else (LARGE,):
-        words = _simulate(link_with_gcc("avr-gcc", sources, (f"-mmcu={mcu}", *options)), mcu)
-        if len(words) == len(inputs) * (outputs + 1) + 1:
-            table, stack = words[:-1].reshape(len(inputs), -1), int(words[-1])
-            cycles = table[:, 0].astype(np.int64) - CALL - (mcu == LARGE)
-            results = table[:, 1:].copy().view("<f4")
-            sizes = alone.flash_bytes, alone.ram_bytes, stack
-            return Measurement(results, cycles, 0, *sizes, "avr-gcc")
-    raise CheckError(f"the code does not run in the 8 KB of RAM of an {LARGE}, the largest AVR")
+    words = np.zeros(0, "<u4")
+    if ram + sum(alone.frames[:2]) <= LARGE_RAM:  # simavr hangs when the stack leaves the RAM
+        sources = {**files, "avr-harness.c": harness}
+        words = _simulate(link_with_gcc("avr-gcc", sources, _options(mcu, flags)), mcu)
+    if len(words) != len(inputs) * (outputs + 1) + 1:
+        raise CheckError("the code needs more than 8 KB of RAM, which no AVR has: use an Arm board")
+    table, stack = words[:-1].reshape(len(inputs), -1), int(words[-1])
+    results, cycles = table[:, 1:].copy().view("<f4"), table[:, 0].astype(np.int64) - CALL[mcu]
+    return Measurement(results, cycles, 0, alone.flash_bytes, alone.ram_bytes, stack, "avr-gcc")
 
 
-def _simulate(image: Image, mcu: str) -> "np.ndarray[tuple[int], np.dtype[np.uint32]]":
+def link(files: Mapping[str, str], flags: Sequence[str]) -> Image:
+    """Only what `bench` reaches, to be weighed and not run."""
+    bare = ("-nostartfiles", "-Wl,--entry=bench", "-Wl,--undefined=bench", "-fstack-usage")
+    return link_with_gcc("avr-gcc", files, (*_options(LARGE, flags), *bare, "-fno-lto"))
+
+
+def _options(mcu: str, flags: Sequence[str]) -> tuple[str, ...]:
+    return f"-mmcu={mcu}", "-std=gnu11", *LEAN, *flags
+
+
+def _simulate(image: Image, mcu: str) -> NDArray[np.uint32]:
     """The words that the harness printed."""
     with TemporaryDirectory() as scratch:
         Path(scratch, "image.elf").write_bytes(image.content)

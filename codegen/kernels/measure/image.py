@@ -1,5 +1,6 @@
 """Linked programs, and what was measured on them."""
 
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,8 +41,10 @@ class Measurement:
 
 
 class Image:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, frames: Sequence[int] = ()) -> None:
         self.content = content
+        self.frames = sorted(frames, reverse=True)
+        """The stack of each function, if GCC was given -fstack-usage."""
         elf = ELFFile(BytesIO(content))
         self.entry: int = elf["e_entry"]
         sections = [part for part in elf.iter_sections() if part["sh_flags"] & SH_FLAGS.SHF_ALLOC]
@@ -65,4 +68,6 @@ def link_with_gcc(gcc: str, files: Mapping[str, str], flags: Sequence[str]) -> I
         done = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace")
         if done.returncode:
             raise CheckError(f"{gcc} could not build the C:\n{done.stderr[-4000:]}")
-        return Image(Path(scratch, "image.elf").read_bytes())
+        usage = b"".join(path.read_bytes() for path in Path(scratch).glob("*.su"))
+        frames = [int(size) for size in re.findall(rb"\t(\d+)\t", usage)]
+        return Image(Path(scratch, "image.elf").read_bytes(), frames)

@@ -21,12 +21,16 @@ CHIPS = ("cortex-m0plus", "cortex-m4f", "avr")
 # Between them: every count of leftover rows, odd inputs, and loops with and without a remainder.
 SHAPES = (
     ((1, 1), ("linear",), 0),
-    ((2, 20, 1), ("relu", "linear"), 0),
+    ((2, 22, 1), ("relu", "tanh"), 0),
     ((7, 17, 6, 3), ("tanh", "relu", "linear"), 1),
     ((69, 7, 5), ("tanh", "tanh"), 0),
-    ((3, 48, 13, 2), ("relu", "relu", "relu"), 2),
+    ((2, 48, 13, 2), ("relu", "relu", "relu"), 2),
 )
-WIDE_SHAPES = (((130, 18, 3), ("relu", "linear"), 0), ((32, 67, 9), ("tanh", "linear"), 0))
+WIDE_SHAPES = (
+    ((98, 44), ("relu",), 0),
+    ((130, 18, 3), ("relu", "linear"), 0),
+    ((32, 67, 9), ("tanh", "linear"), 0),
+)
 
 
 def hard_inputs(chains):

@@ -1,0 +1,94 @@
+"""Quantised chains against float arithmetic, and against inputs that hunt for overflow."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rl2mcu.codegen.kernels import quantise, tanh
+from rl2mcu.codegen.kernels.chain import lower_chain
+from rl2mcu.codegen.kernels.reference import INPUT_TOP, WEIGHT_LIMIT
+from rl2mcu.policy import Layer
+from tests.codegen.kernels.chains import fixed, in_float, lowered, network, points
+
+
+def errors(layers, splits=0):
+    chain, x = lowered(layers, splits=splits), points(layers[0].weight.shape[1], 4000)
+    return np.abs(chain.run(fixed(x)) / 2.0**chain.output_bits - in_float(layers, x))
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "linear"])
+@pytest.mark.parametrize("widths", [(2, 8, 1), (7, 33, 19, 3), (12, 48, 48, 2)])
+def test_close_to_float(widths, activation):
+    layers = network(widths, [activation] * (len(widths) - 2) + ["linear"])
+    assert errors(layers).max() < 1e-3
+
+
+@pytest.mark.parametrize("last", ["relu", "tanh"])
+def test_a_chain_may_end_in_an_activation(last):
+    assert errors(network((5, 16, 3), ("tanh", last))).max() < 5e-4
+
+
+def test_each_split_makes_a_wide_relu_network_more_precise():
+    layers = network((32, 256, 256, 8), ("relu", "relu", "linear"))
+    none, one, two = (errors(layers, splits).mean() for splits in range(3))
+    assert one < 0.7 * none
+    assert two < 0.7 * one
+
+
+def test_rounding_errors_are_carried_into_correlated_weights(monkeypatch):
+    layers = network((3, 200, 200, 4), ("tanh", "tanh", "linear"))
+    carried = errors(layers).mean()
+    monkeypatch.setattr(quantise, "_error_carries", lambda inputs: np.eye(len(inputs.step)))
+    assert carried < 0.8 * errors(layers).mean()
+
+
+def test_the_tanh_table_is_within_two_steps_everywhere():
+    arguments = np.arange(-2 * tanh.LIMIT, 2 * tanh.LIMIT)
+    results = tanh.lookup(arguments)
+    assert np.abs(results - (np.tanh(arguments / tanh.SCALE) + 1) * tanh.TOP / 2).max() < 1.5
+    assert (results.min(), results.max()) == (results[0], results[-1]) == (0, tanh.TOP)
+
+
+@given(
+    widths=st.lists(st.integers(1, 70), min_size=2, max_size=5),
+    activation=st.sampled_from(["relu", "tanh"]),
+    gain=st.sampled_from([1e-6, 1, 30]),
+    one_signed=st.booleans(),
+    splits=st.integers(0, 3),
+)
+def test_no_input_overflows(widths, activation, gain, one_signed, splits):
+    """Weights of one sign make a corner reach every bound at once."""
+    layers = network(widths, [activation] * (len(widths) - 2) + ["linear"], sum(widths), gain)
+    if one_signed:
+        layers = [Layer(np.abs(layer.weight), layer.bias, layer.activation) for layer in layers]
+    chain = lowered(layers, splits=splits)
+    signs = np.sign(np.vstack([layers[0].weight, np.ones(widths[0])]))
+    inputs = fixed(np.vstack([4 * signs, -4 * signs, 500 * signs, points(widths[0], 200)]))
+    values = chain.entry.run(inputs)
+    for stage in chain.stages:
+        assert 0 <= values.min() <= values.max() <= INPUT_TOP
+        assert np.abs(stage.weight).max() <= WEIGHT_LIMIT
+        assert np.abs(stage.sums(values)).max() < 2**31
+        values = stage.run(values)
+    outputs = values / 2.0**chain.output_bits
+    assert (outputs >= chain.output_low).all()
+    assert (outputs <= chain.output_high).all()
+
+
+def test_unlike_ranges_a_fixed_input_and_dead_rows():
+    low, high = np.array([999.0, -1e-3, 2.0]), np.array([1001.0, 1e-3, 2.0])
+    weight = np.array([[1.0, 700.0, 3.0], [0, 0, 0], [0, 0, 0]], np.float32)
+    layers = [
+        Layer(weight, np.array([-1005.5, 0, -1], np.float32), "relu"),
+        Layer(np.array([[1, 5, 5], [0, 0, 0]], np.float32), np.zeros(2, np.float32), "linear"),
+    ]
+    bits, x = np.array([19, 32, 20]), np.random.default_rng(0).uniform(low, high, (500, 3))
+    chain = lower_chain(layers, bits, low, high, x, "portable")
+    outputs = chain.run(np.rint(x * 2.0**bits)) / 2.0**chain.output_bits
+    np.testing.assert_allclose(outputs, in_float(layers, x), atol=3e-4)
+
+
+def test_sums_too_large_for_the_tanh_table_are_refused():
+    with pytest.raises(quantise.TooCoarseError):
+        lowered(network((4, 4), ("tanh",), gain=1e5))
