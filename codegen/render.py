@@ -83,7 +83,26 @@ def render(interface: Interface, body: Body, blob: Blob) -> tuple[dict[str, str]
 
 
 def fill(template: str, name: str, **context: object) -> str:
-    return _templates().get_template(template).render(name=name, NAME=name.upper(), **context)
+    shared = {"name": name, "NAME": name.upper(), "api": _signatures(name)}
+    return _templates().get_template(template).render(shared | context)
+
+
+def _signatures(name: str) -> dict[str, str]:
+    """Of the integer interface, which the header and each back end all spell out."""
+    signatures = {}
+    for result, function, more in (
+        ("void", "decide", ["int32_t *out"]),
+        ("void", "observe", ["const int32_t *applied"]),
+        ("void", "step_fixed", ["int32_t *out"]),
+        ("int32_t", "cell", []),
+        ("void", "act", ["int32_t action", "int32_t *out"]),
+    ):
+        opening = f"{result} {name}_{function}("
+        first = f"{opening}const {name}_blob *blob, {name}_state *state, const int32_t *in"
+        signatures[function] = (
+            f"{first},\n{' ' * len(opening)}{', '.join(more)})" if more else f"{first})"
+        )
+    return signatures
 
 
 @dataclass(frozen=True)

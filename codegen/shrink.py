@@ -21,6 +21,7 @@ SCORE_LOSS = 0.01
 """The share of its closed-loop score that a table may lose to a coarser grid."""
 _GRIDS_TRIED = 4
 _EDGE_BYTES = 4
+_LARGEST_CODE = 8192
 
 Make = Callable[..., Export]
 Score = Callable[[Controller], float]
@@ -35,6 +36,12 @@ def policy_bytes(exported: Export) -> int:
     files = {**exported.files, "bench-entry.c": fill("bench.c.j2", name=exported.name)}
     actor = exported.actor
     return measure(files, cpu, np.zeros((1, actor.inputs)), actor.outputs).flash_bytes
+
+
+def _most_bytes(exported: Export) -> int:
+    """With a tenth more code, as other compilers and options may make. A far table is no code."""
+    size = policy_bytes(exported)
+    return size + min(size - len(exported.blob), _LARGEST_CODE) // 10
 
 
 def export_within(
@@ -53,9 +60,9 @@ def export_within(
         if too_large and encoding != encodings[-1]:
             continue
         exported = make(actor, encoding=encoding)
-        if (size := policy_bytes(exported)) <= max_bytes:
-            return _noted(exported, f"The policy takes {size:,} of the {max_bytes:,} bytes.")
-    over = f"the policy takes {size:,} bytes, {size - max_bytes:,} more than --max-bytes"
+        if (size := _most_bytes(exported)) <= max_bytes:
+            return _noted(exported, f"The policy takes up to {size:,} of the {max_bytes:,} bytes.")
+    over = f"the policy takes up to {size:,} bytes, {size - max_bytes:,} more than --max-bytes"
     if not (policy and table and exported.program):
         raise CheckError(f"{over}: allow more, raise --tolerance, or train a smaller network")
     smaller = _coarser_exports(max_bytes, size, exported, make, policy, table)
@@ -75,7 +82,7 @@ def _coarser_exports(
         if data_bytes(coarser) <= room:
             actor = import_policy(replace(policy, actor=coarser), whole.actor.origin)
             exported = make(actor, encoding=encoding)
-            if (size := policy_bytes(exported)) <= max_bytes:
+            if (size := _most_bytes(exported)) <= max_bytes:
                 yield exported, coarser, size
 
 

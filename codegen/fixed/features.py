@@ -9,77 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rl2mcu.codegen.c import literal
-from rl2mcu.codegen.fixed.step import INT32_MAX, Format, Ints, bits_to_fit, ints, times
+from rl2mcu.codegen.fixed.lines import DRIFT, WIDTH, Line, Number, Term, clipped, terms_of
+from rl2mcu.codegen.fixed.step import INT32_MAX, Format, Ints, bits_to_fit, ints
 from rl2mcu.codegen.graph import Array
 from rl2mcu.policy import Features
 from rl2mcu.rig import Floats, Rig, Signal
 
-# Two bits short of an int32, so that no factor of `times` reaches one half.
-_WIDTH = 29
 _SETTLING_TICKS = 20_000
-
-
-@dataclass(frozen=True)
-class Number:
-    """A C variable that holds value·2**bits, within its bounds."""
-
-    name: str
-    bits: int
-    low: int
-    high: int
-
-    @property
-    def reach(self) -> float:
-        return math.ldexp(max(-self.low, self.high), -self.bits)
-
-    @property
-    def spare_bits(self) -> int:
-        return min(31 - max(-self.low, self.high).bit_length(), 30)
-
-
-@dataclass(frozen=True)
-class Term:
-    """A variable, shifted left (or right, if negative), and perhaps then put through `times`."""
-
-    name: str
-    shift: int = 0
-    factor: "int | Term | None" = None
-    negated: bool = False
-
-    def run(self, values: dict[str, Ints]) -> Ints:
-        x = values[self.name]
-        x = x << self.shift if self.shift > 0 else x >> -self.shift
-        if self.factor is not None:
-            x = times(x, self.factor.run(values) if isinstance(self.factor, Term) else self.factor)
-        return -x if self.negated else x
-
-    def __str__(self) -> str:
-        text = self.name
-        if self.shift:
-            text = f"{text} * {2**self.shift}" if self.shift > 0 else f"({text} >> {-self.shift})"
-        return text if self.factor is None else f"times({text}, {self.factor})"
-
-
-@dataclass(frozen=True)
-class Line:
-    """target = the sum of the terms, clamped to the target's bounds if it can pass them."""
-
-    target: Number
-    terms: tuple[Term, ...]
-    clamped: bool
-    note: str = ""
-
-    def run(self, values: dict[str, Ints]) -> Ints:
-        total = np.zeros_like(values["in[0]"]) + sum(term.run(values) for term in self.terms)
-        return np.clip(total, self.target.low, self.target.high) if self.clamped else total
-
-    def __str__(self) -> str:
-        signed = "".join(f" {'-' if term.negated else '+'} {term}" for term in self.terms)
-        total = signed.removeprefix(" + ").strip() or "0"
-        if self.clamped:
-            total = f"clamp({total}, {literal(self.target.low)}, {literal(self.target.high)})"
-        return f"{self.target.name} = {total};"
 
 
 @dataclass(frozen=True)
@@ -125,7 +61,7 @@ def lower_features(features: Features, rig: Rig) -> FixedFeatures:
     x, u = _targets(read), _targets(fed_back)
     filters = _filters(features, x, u)
     start = [
-        Line(number, _terms(row, x, number.bits), clamped=True)
+        Line(number, terms_of(row, x, number.bits), clamped=True)
         for number, row in zip(filters, features.start, strict=True)
     ]
     advance = [
@@ -134,8 +70,8 @@ def lower_features(features: Features, rig: Rig) -> FixedFeatures:
     for i, row in enumerate(np.hstack([features.a, features.b, features.feedback])):
         was = filters[i]
         limits = features.state_low[i], features.state_high[i]
-        target = _clipped(Number(f"next[{i}]", was.bits, was.low, was.high), *limits)
-        advance.append(Line(target, _terms(row, [*filters, *x, *u], was.bits), clamped=True))
+        target = clipped(Number(f"next[{i}]", was.bits, was.low, was.high), *limits)
+        advance.append(Line(target, terms_of(row, [*filters, *x, *u], was.bits), clamped=True))
     look = _look(features, filters, x)
     results = {line.target.name: line.target for line in look}
     numbers = [results[f"feature[{i}]"] for i in range(len(features.names))]
@@ -145,7 +81,7 @@ def lower_features(features: Features, rig: Rig) -> FixedFeatures:
 
 def _take(name: str, source: str, signal: Signal, low: float, high: float) -> Line:
     anything = Number(name, signal.fraction_bits, -INT32_MAX, INT32_MAX)
-    return Line(_clipped(anything, low, high), (Term(source),), clamped=True, note=signal.name)
+    return Line(clipped(anything, low, high), (Term(source),), clamped=True, note=signal.name)
 
 
 def _filters(features: Features, x: Sequence[Number], u: Sequence[Number]) -> list[Number]:
@@ -159,7 +95,7 @@ def _filters(features: Features, x: Sequence[Number], u: Sequence[Number]) -> li
         before, reach = reach, np.maximum(least, np.minimum(reach, decay @ reach + drive))
         if (reach >= before * (1 - 1e-4)).all():
             break
-    bits = bits_to_fit(np.maximum(reach, decay @ reach + drive) * 1.001, _WIDTH)
+    bits = bits_to_fit(np.maximum(reach, decay @ reach + drive) * 1.001, WIDTH)
     sizes = zip(bits.tolist(), ints(np.ceil(np.ldexp(reach, bits))).tolist(), strict=True)
     return [Number(f"filter[{i}]", scale, -most, most) for i, (scale, most) in enumerate(sizes)]
 
@@ -169,8 +105,8 @@ def _look(features: Features, filters: Sequence[Number], x: Sequence[Number]) ->
 
     def mixed(name: str, row: Floats) -> Line:
         reach = float(np.abs(row) @ _reaches(numbers))
-        bits = int(bits_to_fit(reach, _WIDTH))
-        return _sum(name, bits, reach, _terms(row, numbers, bits))
+        bits = int(bits_to_fit(reach, WIDTH))
+        return _sum(name, bits, reach, terms_of(row, numbers, bits))
 
     sums, lines = {i: mixed(f"feature[{i}]", row) for i, row in enumerate(rows)}, []
     for first in features.rotated:
@@ -180,9 +116,9 @@ def _look(features: Features, filters: Sequence[Number], x: Sequence[Number]) ->
             column = x[features.rotation + axis : features.rotation + 9 : 3]
             sums[first + axis] = _dot(f"feature[{first + axis}]", _targets(world), column)
     for i, line in sums.items():
-        target = _clipped(line.target, features.low[i], features.high[i])
-        # A feature that is one input, with that input's range, has been clipped already.
-        slack = len(line.terms) + 2
+        target = clipped(line.target, features.low[i], features.high[i])
+        # An input, or a filter of one, is already within that input's range.
+        slack = len(line.terms) + 2 + 2 * DRIFT * line.target.high
         bites = target.low > line.target.low + slack or target.high < line.target.high - slack
         lines.append(Line(target if bites else line.target, line.terms, bites, features.names[i]))
     return lines
@@ -192,7 +128,7 @@ def _dot(name: str, left: Sequence[Number], right: Sequence[Number]) -> Line:
     pairs = list(zip(left, right, strict=True))
     reach = sum(a.reach * b.reach for a, b in pairs)
     finest = (a.bits + a.spare_bits + b.bits + b.spare_bits - 32 for a, b in pairs)
-    bits = min(int(bits_to_fit(reach, _WIDTH)), *finest)
+    bits = min(int(bits_to_fit(reach, WIDTH)), *finest)
     terms = []
     for a, b in pairs:
         shift = max(bits + 32 - a.bits - b.bits - b.spare_bits, -31)
@@ -201,28 +137,8 @@ def _dot(name: str, left: Sequence[Number], right: Sequence[Number]) -> Line:
 
 
 def _sum(name: str, bits: int, reach: float, terms: tuple[Term, ...]) -> Line:
-    most = math.ceil(math.ldexp(reach, bits)) + len(terms)
+    most = math.ceil(math.ldexp(reach, bits) * (1 + DRIFT)) + len(terms)
     return Line(Number(name, bits, -most, most), terms, clamped=False)
-
-
-def _terms(row: Floats, numbers: Sequence[Number], bits: int) -> tuple[Term, ...]:
-    terms = []
-    for i in np.flatnonzero(row):
-        number, negated = numbers[i], bool(row[i] < 0)
-        gain = math.ldexp(abs(float(row[i])), bits - number.bits)
-        mantissa, exponent = math.frexp(gain)
-        if mantissa == 0.5:
-            terms.append(Term(number.name, min(max(exponent - 1, -31), 30), None, negated))
-        else:
-            factor = min(round(math.ldexp(gain, 32 - number.spare_bits)), INT32_MAX)
-            terms.append(Term(number.name, number.spare_bits, factor, negated))
-    return tuple(terms)
-
-
-def _clipped(number: Number, low: float, high: float) -> Number:
-    ends = (math.ldexp(float(end), number.bits) for end in (low, high))
-    least, most = (round(min(max(end, number.low), number.high)) for end in ends)
-    return Number(number.name, number.bits, least, most)
 
 
 def _reaches(numbers: Sequence[Number]) -> Array:

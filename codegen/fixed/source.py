@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rl2mcu.codegen.c import Array, comment
-from rl2mcu.codegen.fixed.features import Line
+from rl2mcu.codegen.fixed.lines import Line
 from rl2mcu.codegen.fixed.program import Program, steps_for
 from rl2mcu.codegen.fixed.step import Step, helpers
 from rl2mcu.codegen.render import Body, fill
@@ -25,15 +25,18 @@ def fixed_body(program: Program, name: str) -> Body:
         sections = {"decide": writer.section(results)}
 
     state = [f"int32_t memory[{program.memory.width}]"] if program.memory else []
-    lines = {}
-    if features:
+    if not features:
+        text = fill("fixed_actor.c.j2", name=name, sections=sections)
+    else:
         parts = ("read", "start", "look", "advance")
         lines = {part: _statements(getattr(features, part)) for part in parts}
         uses_times = any("times(" in line for part in lines.values() for line in part)
         writer.helpers[:0] = helpers("clamp") + (helpers("times") if uses_times else ())
         if features.states:
             state += [f"int32_t filter[{features.states}]", "uint8_t started[1]"]
-    text = fill("fixed.c.j2", name=name, features=features, lines=lines, sections=sections)
+        text = fill(
+            "fixed_policy.c.j2", name=name, features=features, lines=lines, sections=sections
+        )
     return Body(text, tuple(dict.fromkeys(writer.helpers)), writer.fields, tuple(state))
 
 
@@ -48,13 +51,9 @@ class _Writer:
         """Declarations, then the statements that compute each result into the array named."""
         program, declarations, statements = self.program, [], []
         steps = steps_for(*results, known=next(iter(known or ()), None))
-        arrays = {program.input: "in"} | results | (known or {})
+        arrays = {program.input: "feature" if program.features else "in"} | results | (known or {})
         if program.memory:
             arrays[program.memory] = "state->memory"
-        if program.features and any(program.input in step.sources for step in steps):
-            arrays[program.input] = "feature"
-            declarations.append(f"feature[{program.input.width}]")
-            statements.append("look(state, in, feature);")
         for index, step in enumerate(steps):
             self.count += 1
             name = f"{step.label or step.function}{self.count}"

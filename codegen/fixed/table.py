@@ -30,8 +30,10 @@ def has_table(actor: Actor) -> bool:
 def table_bytes(shape: Sequence[int], encoding: str) -> int:
     """For values of this shape, with the actions last."""
     *bins, actions = shape
-    cell_bits = _action_bits(actions) if encoding == "action" else VALUE_BITS[encoding] * actions
-    return -(-math.prod(bins) * cell_bits // 8)
+    cells, bits = (
+        _grouping(actions) if encoding == "action" else (1, VALUE_BITS[encoding] * actions)
+    )
+    return math.ceil(math.ceil(math.prod(bins) / cells) * bits / 8)
 
 
 def cell(features: Step, edges: tuple[Array, ...]) -> Step:
@@ -46,7 +48,8 @@ def cell(features: Step, edges: tuple[Array, ...]) -> Step:
         bins = [np.searchsorted(axis, x[:, i], "right") for i, axis in enumerate(axes)]
         return ints(np.ravel_multi_index(bins, shape))[:, None]
 
-    fields = {"grid": np.concatenate([np.r_[len(axis), axis] for axis in axes])}
+    grid = [np.r_[len(axis) + 1, 1 << len(axis).bit_length() >> 1, axis] for axis in axes]
+    fields = {"grid": np.concatenate(grid)}
     cells = index_format(math.prod(shape))
     return Step("find_cell", (features,), cells, run, fields, (len(axes),), "cell")
 
@@ -54,9 +57,11 @@ def cell(features: Step, edges: tuple[Array, ...]) -> Step:
 def best_action(cell: Step, values: Array, encoding: str, cpu: str) -> Step:
     values = values.reshape(-1, values.shape[-1])
     actions, best = values.shape[1], ints(values.argmax(axis=1))
+    sizes: tuple[int, ...]
     if encoding == "action":
-        bits = _action_bits(actions)
-        function, stored, sizes = "stored_action", _packed(best, bits), (bits,)
+        fractions, bits = _as_fractions(best, actions)
+        function, stored = "stored_action", _packed(fractions, bits)
+        sizes = bits, actions, len(fractions)
     else:
         bits = VALUE_BITS[encoding]
         function, sizes = "highest_value", (bits, actions)
@@ -90,8 +95,19 @@ def quantised(values: Array, bits: int) -> Ints:
     return np.where(is_best, levels, np.minimum(levels, levels.max(axis=1, keepdims=True) - 1))
 
 
-def _action_bits(actions: int) -> int:
-    return max(1, (actions - 1).bit_length())
+def _grouping(actions: int) -> tuple[int, int]:
+    """How many cells share how many bits. Five actions take 7 bits for three cells, not 9."""
+    choices = ((cells, max(1, (actions**cells - 1).bit_length())) for cells in range(1, 6))
+    short = (choice for choice in choices if choice[0] == 1 or choice[1] <= 8)
+    return min(short, key=lambda choice: choice[1] / choice[0])
+
+
+def _as_fractions(best: Ints, actions: int) -> tuple[Ints, int]:
+    """Each group of cells as a binary fraction, whose digits in base `actions` are the best."""
+    cells, bits = _grouping(actions)
+    digits = np.pad(best, (0, -len(best) % cells)).reshape(cells, -1)
+    numbers = actions ** np.arange(cells)[::-1] @ digits
+    return -(-(numbers << bits) // actions**cells), bits
 
 
 def _float_bits(values: Array) -> Ints:
@@ -102,4 +118,4 @@ def _packed(numbers: Ints, bits: int) -> NDArray[Any]:
     """The low `bits` of each number, lowest first, and a spare byte for reads that straddle."""
     octets = numbers.astype("<u4").reshape(-1, 1).view(np.uint8)
     stream = np.unpackbits(octets, axis=1, count=bits, bitorder="little")
-    return np.r_[np.packbits(stream, bitorder="little"), np.uint8(0)]
+    return np.pad(np.packbits(stream, bitorder="little"), (0, 1))

@@ -1,6 +1,6 @@
 /* The table holds each action's value in `bits` bits: a signed integer, or a float if 32. */
-static inline void highest_value(table_place table, const int32_t *cell, int32_t *action, int bits,
-                                 int actions)
+INLINE void highest_value(table_place table, const int32_t *cell, int32_t *action, int bits,
+                          int actions)
 {
     int32_t highest = 0;
     for (int i = 0; i < actions; i++) {

@@ -1,12 +1,14 @@
 /* in * gain / length of (in, floor). The rule is: floor, gain, then each input's right shift. */
 static void normalise(const int32_t *rule, const int32_t *in, int32_t *out, int count)
 {
-    uint64_t squares = (uint64_t)product(READ(rule[0]), READ(rule[0]), 0), root = 0;
-    int up = 0;
+    int32_t high = 0, up = 0;
+    uint32_t low = 0;
+    add_product(READ(rule[0]), READ(rule[0]), &high, &low);
     for (int i = 0; i < count; i++) {
         out[i] = in[i] >> READ(rule[2 + i]);
-        squares += (uint64_t)product(out[i], out[i], 0);
+        add_product(out[i], out[i], &high, &low);
     }
+    uint64_t squares = (uint64_t)high << 32 | low, root = 0;
     for (; squares < (uint64_t)1 << 60; squares <<= 2)
         up++;
     for (uint64_t bit = (uint64_t)1 << 60; bit; bit >>= 2) {

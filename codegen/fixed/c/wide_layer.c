@@ -3,9 +3,10 @@ static void wide_layer(const int32_t *word, const int32_t *in, int32_t *out, int
                        int outputs)
 {
     for (int j = 0; j < outputs; j++, word += 1 + inputs) {
-        int64_t sum = 0x80000000;
+        int32_t high = READ(word[0]);
+        uint32_t low = 0x80000000u;
         for (int i = 0; i < inputs; i++)
-            sum += product(READ(word[1 + i]), in[i], 0);
-        out[j] = (int32_t)(sum >> 32) + READ(word[0]);
+            add_product(READ(word[1 + i]), in[i], &high, &low);
+        out[j] = high;
     }
 }

@@ -1,0 +1,173 @@
+"""What an export promises: clean C, the same bytes, safe names, and code that outlasts weights."""
+
+import subprocess
+import zlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rl2mcu.codegen.export import export, export_for_shape
+from rl2mcu.codegen.importers import load_actor
+from rl2mcu.codegen.trial import play
+from rl2mcu.errors import CheckError, InputError
+from tests.codegen.policies import filtered_policy, mlp, network_policy, rig_of, write_files
+
+STRICT = ["-Wall", "-Wextra", "-Werror", "-O2", "-c"]
+COMPILERS = [
+    ["gcc", "-std=c99", "-pedantic"],
+    ["clang", "-std=c99", "-pedantic"],
+    ["clang", "-x", "c++", "-std=c++11"],
+    ["arm-none-eabi-g++", "-mcpu=cortex-m0plus"],
+    ["avr-g++", "-mmcu=atmega328p"],
+]
+
+# Runs one tick on a blob from stdin, once that has passed its self-test.
+UPLOAD = """
+#include <stdio.h>
+#include "policy.h"
+int main(void) {
+    static policy_blob blob;
+    policy_state state;
+    int32_t in[] = {100000, -200000}, out;
+    if (!fread(&blob, sizeof blob, 1, stdin) || getchar() != EOF) return 2;
+    if (!policy_self_test(&blob)) return 1;
+    policy_reset(&state);
+    policy_step_fixed(&blob, &state, in, &out);
+    printf("%d", out);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def exported():
+    return export(load_actor(filtered_policy()))
+
+
+@pytest.mark.parametrize("options", [{}, {"floating": True}, {"precise": True}])
+def test_it_compiles_clean_as_c_and_cpp_whatever_the_signals_are_called(options, tmp_path):
+    policy = filtered_policy()
+    names = ['*/ #error "é" /*', "a\\\nb??/"]
+    inputs = [
+        s.model_copy(update={"name": n, "unit": n})
+        for s, n in zip(policy.rig.inputs, names, strict=True)
+    ]
+    policy = replace(
+        policy,
+        rig=policy.rig.model_copy(update={"inputs": tuple(inputs), "name": names[0]}),
+        features=replace(policy.features, names=tuple(names * 2)),
+    )
+    write_files(export(load_actor(policy), **options).files, tmp_path)
+    for compiler in COMPILERS:
+        subprocess.run([*compiler, *STRICT, "policy.c"], cwd=tmp_path, check=True)
+
+
+def test_two_policies_live_in_one_program(tmp_path):
+    left = export(mlp([2, 6, 1]), name="left", input_range=1)
+    right = export(load_actor(filtered_policy()), name="Right", floating=True)
+    main = """#include <stdio.h>
+        #include "left.h"
+        #include "Right.h"
+        int main(void) {
+            float in[LEFT_INPUTS] = {0.25f, -0.5f}, out[LEFT_OUTPUTS + RIGHT_OUTPUTS];
+            left_state a; Right_state b; left_reset(&a); Right_reset(&b);
+            left_step(&a, in, out); Right_step(&b, in, out + 1);
+            printf("%f %f", out[0], out[1]);
+        }"""
+    write_files({**left.files, **right.files, "main.c": main}, tmp_path)
+    subprocess.run(["gcc", "main.c", "left.c", "Right.c", "-lm"], cwd=tmp_path, check=True)
+    outputs = [float(word) for word in subprocess.check_output(tmp_path / "a.out").split()]
+    expected = [play(e.actor.source, np.float32([[[0.25, -0.5]]])).item() for e in (left, right)]
+    assert outputs == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_same_policy_gives_the_same_bytes(exported):
+    assert export(load_actor(filtered_policy())).files == exported.files
+    assert f"POLICY_HASH {zlib.crc32(exported.blob):#010x}" in exported.files["policy.h"]
+
+
+@pytest.mark.parametrize("options", [{}, {"floating": True}, {"precise": True}])
+def test_old_code_runs_new_weights_and_notices_damaged_ones(options, tmp_path):
+    old = export(load_actor(filtered_policy()), **options)
+    actor = load_actor(filtered_policy(seed=5, gain=0.5))
+    new = old.with_actor(actor)
+    assert new.files["policy.c"] == old.files["policy.c"] and new.blob != old.blob
+    write_files({**old.files, "main.c": UPLOAD}, tmp_path)
+    subprocess.run(["gcc", "main.c", "policy.c", "-lm"], cwd=tmp_path, check=True)
+    output = int(subprocess.check_output(tmp_path / "a.out", input=new.blob))
+    readings = np.float32([[[100000 / 2**22, -200000 / 2**23]]])
+    assert output / 2**18 == pytest.approx(play(actor.source, readings).item(), abs=0.023)
+    known = new.blob.index(
+        next(m.values for m in new.weights.members if m.name == "known").tobytes()
+    )
+    damaged = new.blob[:known] + bytes(8) + new.blob[known + 8 :]
+    assert subprocess.run(tmp_path / "a.out", input=damaged).returncode == 1
+
+
+def test_weights_of_another_shape_are_refused(exported):
+    policy = filtered_policy()
+    for other in (network_policy(policy.rig, policy.features, 9), network_policy(policy.rig)):
+        with pytest.raises(CheckError, match="flash it afresh"):
+            exported.with_actor(load_actor(other))
+
+
+def test_the_arithmetic_on_a_board_is_found_from_its_shape(exported):
+    flashed = export(exported.actor, tolerance=1e-4)
+    assert flashed.shape != exported.shape
+    found = export_for_shape(exported.actor, flashed.shape, ["portable"])
+    assert found.blob == flashed.blob
+    assert export_for_shape(exported.actor, flashed.shape + 1, ["portable"]) is None
+
+
+def test_a_high_gain_policy_meets_the_default_tolerance_everywhere():
+    exported = export(load_actor(filtered_policy(gain=12)))
+    readings = np.random.default_rng(0).uniform(-1, 1, (2, 50_000, 2)).astype(np.float32) * [1, 0.5]
+    errors = play(exported.controller(), readings) - play(exported.actor.source, readings)
+    assert np.abs(errors).max() <= 0.023
+
+
+def test_a_tolerance_that_nothing_meets_is_refused():
+    with pytest.raises(CheckError, match=r"32-bit fixed point.*raise --tolerance"):
+        export(mlp([2, 6, 1]), input_range=1, tolerance=1e-10)
+
+
+def test_c_that_differs_from_its_source_is_refused():
+    with pytest.raises(CheckError, match="off by"):
+        export(replace(mlp([2, 6, 1]), source=mlp([2, 6, 1], seed=1).source))
+
+
+def test_without_ranges_it_is_float_and_says_how_to_get_fixed_point():
+    exported = export(mlp([2, 6, 1]))
+    assert exported.arithmetic == "float" and "--input-range" in exported.notes[-1]
+
+
+def test_calibrated_ranges_have_headroom_and_a_scale_for_each_input():
+    policy = network_policy(rig_of([(-1, 1)] * 2))
+    actor = replace(load_actor(policy), rig=None, policy=None, input_bounds=None)
+    rows = np.random.default_rng(0).uniform([-0.5, -0.001], [0.5, 0.001], (100, 2))
+    exported = export(actor, calibration=rows)
+    beyond = np.float32([1.8 * rows])
+    np.testing.assert_allclose(
+        play(exported.controller(), beyond), play(actor.source, beyond), atol=2e-3
+    )
+    wide, narrow = exported.rig.inputs
+    assert narrow.fraction_bits >= wide.fraction_bits + 8
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"name": "my policy"},
+        {"name": "stdint"},
+        {"cpu": "z80"},
+        {"input_range": 0},
+        {"input_range": float("nan")},
+        {"tolerance": -1},
+        {"encoding": "int8"},
+        {"input_range": 1, "calibration": np.eye(2)},
+        {"calibration": np.ones((5, 2))},
+    ],
+)
+def test_options_that_make_no_sense_are_refused(options):
+    with pytest.raises(InputError):
+        export(mlp([2, 6, 1]), **options)

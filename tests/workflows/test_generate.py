@@ -1,0 +1,58 @@
+import numpy as np
+import onnx
+import pytest
+
+from rl2mcu.errors import InputError
+from rl2mcu.policy_file import save_policy, to_onnx
+from rl2mcu.workflows.generate import generate
+from tests.codegen.policies import filtered_policy, network_policy, rig_of, table_policy
+from tests.command import rl2mcu, rl2mcu_json
+
+
+@pytest.fixture
+def foreign(tmp_path):
+    """An ONNX actor with no rig in it."""
+    model = to_onnx(network_policy(rig_of([(-3, 3)] * 2)))
+    del model.metadata_props[:]
+    onnx.save(model, tmp_path / "actor é.onnx")
+    return tmp_path / "actor é.onnx"
+
+
+def test_the_command_writes_checked_c(tmp_path):
+    save_policy(filtered_policy(), tmp_path / "policy.onnx")
+    folder = tmp_path / "my é folder"
+    result = rl2mcu_json(
+        "generate", tmp_path / "policy.onnx", "-o", folder, "--cpu", "cortex-m0plus"
+    )
+    assert 0 < result["max_error"] <= result["tolerance"] == 0.023
+    assert "emulator" in result["checked"]
+    assert sorted(path.name for path in folder.iterdir()) == sorted(result["files"])
+
+
+def test_a_refusal_writes_nothing(foreign, tmp_path):
+    options = "--input-range", 3, "--tolerance", 1e-12
+    done = rl2mcu("generate", foreign, "-o", tmp_path / "out", *options, status=1)
+    assert "--tolerance" in done.stderr and not (tmp_path / "out").exists()
+
+
+def test_calibration_turns_float_into_fixed_point(foreign, tmp_path):
+    np.savetxt(tmp_path / "seen.csv", np.random.default_rng(0).normal(size=(50, 2)), delimiter=",")
+    assert not generate(foreign, tmp_path).fixed_point
+    assert generate(foreign, tmp_path, calibrate=tmp_path / "seen.csv").fixed_point
+
+
+def test_a_users_own_file_is_never_overwritten(foreign, tmp_path):
+    (tmp_path / "policy.c").write_text("mine")
+    with pytest.raises(InputError, match="not one that rl2mcu wrote"):
+        generate(foreign, tmp_path)
+    assert (tmp_path / "policy.c").read_text() == "mine" and not (tmp_path / "policy.h").exists()
+
+
+def test_a_board_gets_a_project_even_without_a_rig(foreign, tmp_path):
+    generated = generate(foreign, tmp_path / "project", board="uno", input_range=3)
+    assert generated.cpu == "avr" and (tmp_path / "project" / "platformio.ini").exists()
+    assert "--task" in generated.notes[-1]
+
+
+def test_max_bytes_chooses_a_tables_encoding(tmp_path):
+    assert "int16" in generate(table_policy(), tmp_path, max_bytes=2500).arithmetic
