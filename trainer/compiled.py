@@ -1,8 +1,10 @@
 """The one way that learners use numba."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 from numba import njit, typeof
 
@@ -17,11 +19,9 @@ _OPTIONS = {
 
 
 def compiled(function: Function) -> Function:
-    """Compile on the first call, and keep the result on disk.
-
-    numba notices edits to the function's own file only. After editing one that it calls,
-    delete the `__pycache__` folder beside it.
-    """
+    """Compile on the first call, and keep the result on disk."""
+    # numba would notice edits to this function's file, but not to those of what it calls.
+    function.__qualname__ += f"_{_callees_digest(Path(function.__code__.co_filename).parent):x}"
     return cast(Function, njit(cache=True, **_OPTIONS)(function))
 
 
@@ -44,3 +44,9 @@ def inner(function: Function) -> Function:
     """For compiled callers only, never Python. It may neither create nor return an array, so it
     needs no reference counting, and both compiles and runs faster."""
     return cast(Function, njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
+@cache
+def _callees_digest(folder: Path) -> int:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return crc32(b"".join(text for text in sources if b"@inner" in text or b"@intrinsic" in text))

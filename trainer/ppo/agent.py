@@ -157,7 +157,7 @@ class Agent:
             and actions.shape == (steps, self.distribution.action_columns)
             and log_probabilities.shape == rewards.shape == (steps, axes)
         ):
-            raise ValueError("the experience's shapes do not fit this agent")
+            raise ValueError("the experience's shapes do not fit the agent")
         return Experience(features, actions, log_probabilities, rewards, successors)
 
     def _what_blew_up(self, experience: Experience) -> str:

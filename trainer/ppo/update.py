@@ -144,6 +144,8 @@ def _estimate_advantages(
             after, target = successors[step], rewards[step, axis]
             total += target
             if after != TERMINAL:
+                if not step < after < len(values):
+                    raise ValueError("a step of the experience leads to no later row")
                 target += discount * (values[after, axis] + gae_lambda * advantages[after, axis])
             advantages[step, axis] = target - values[step, axis]
         for step in range(steps):
