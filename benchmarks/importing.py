@@ -71,7 +71,7 @@ def print_errors(folder: Path) -> None:
         expected = np.load(path.with_suffix(".npz"))
         statistics = path.with_name(f"{path.stem}_vecnormalize.pkl")
         actor = load_actor(path, normalize=statistics if statistics.exists() else None)
-        controller = export(actor, float=True).controller()
+        controller = export(actor, floating=True).controller()
         controller.reset()
         actions = np.concatenate([controller.step(row[None]) for row in expected["obs"]])
         error = np.abs(actions - expected["action"]).max() / np.ptp(expected["action"])

@@ -13,7 +13,7 @@ from rl2mcu.rig import Floats
 from rl2mcu.sheet import read_sheet
 
 OBSERVATION_KEYS = ("obs", "observation", "observations")
-COUNTER = re.compile(r"\s*(t|time|timestamp|tick|step|index)([\s_(\[]|$)", re.IGNORECASE)
+COUNTER = re.compile(r"(t|time|timestamp|tick|step|index)(_m?s)?\s*([(\[].*)?", re.IGNORECASE)
 
 
 def read_observations(path: str | Path, actor: Actor) -> Floats:
@@ -26,8 +26,8 @@ def read_observations(path: str | Path, actor: Actor) -> Floats:
     )
     if rows.ndim != 2 or rows.shape[1] != actor.inputs or not len(rows):
         raise InputError(
-            f"{path} has the shape {list(rows.shape)}, but {actor.origin} takes {actor.inputs} "
-            "inputs: give one observation to a row, and no other columns"
+            f"{path} holds observations of shape {list(rows.shape)}, but {actor.origin} takes "
+            f"{actor.inputs} inputs: give one to a row, and no other column but the time"
         )
     if (bad := np.flatnonzero(~(np.abs(rows) <= np.finfo(np.float32).max).all(axis=1))).size:
         raise InputError(f"{path}: row {bad[0] + 1} is not finite; leave such rows out")
@@ -42,8 +42,8 @@ def _from_csv(path: Path, actor: Actor) -> NDArray[np.float64]:
     if len(observed) == actor.inputs:
         return np.column_stack([sheet.numbers(title) for title in observed])
     rows = sheet.matrix()
-    is_counted = bool(sheet.header) and COUNTER.match(sheet.header[0])
-    return rows[:, 1:] if is_counted and rows.shape[1] == actor.inputs + 1 else rows
+    titles = sheet.header[-rows.shape[1] :]
+    return np.delete(rows, [at for at, t in enumerate(titles) if COUNTER.fullmatch(t.strip())], 1)
 
 
 def _from_numpy(path: Path, actor: Actor) -> NDArray[np.float64]:

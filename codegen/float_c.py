@@ -44,7 +44,7 @@ def lower(actor: Actor, name: str) -> FloatCode:
         _function("float_decide", f"{takes}, float *out", decide),
         _function("float_observe", f"{takes}, const float *applied", observe),
     ]
-    code = "\n\n".join([helpers.PREAMBLE, *program.helpers, *functions])
+    code = "\n\n".join([helpers.INCLUDES, *program.helpers, *functions])
     return FloatCode(program.arrays, state, code + "\n")
 
 
@@ -141,7 +141,7 @@ class _Program:
                 return [f"dense({weights}, {x}, {inputs}, {y}, {op.width});"]
             case graph.Normalise():
                 self._call(helpers.NORMALISE)
-                return [f"normalise({x}, {y}, {inputs}, FLOAT_AT({self._stored(op, op.epsilon)}));"]
+                return [f"normalise({x}, {y}, {inputs}, READ({self._stored(op, op.epsilon)}[0]));"]
             case graph.Softmax():
                 self._call(helpers.BEST, helpers.SOFTMAX)
                 return [f"softmax({x}, {y}, {inputs});"]
@@ -157,18 +157,18 @@ class _Program:
         match op:
             case graph.Scale():
                 at = self._stored(op, np.column_stack([op.gain, op.offset]))
-                return f"FLOAT_AT({at} + 2 * i) * {x} + FLOAT_AT({at} + 2 * i + 1)"
+                return f"READ({at}[2 * i]) * {x} + READ({at}[2 * i + 1])"
             case graph.Clip():
                 self._call(helpers.WITHIN)
                 at = self._stored(op, np.column_stack([op.low, op.high]))
-                return f"within({x}, FLOAT_AT({at} + 2 * i), FLOAT_AT({at} + 2 * i + 1))"
+                return f"within({x}, READ({at}[2 * i]), READ({at}[2 * i + 1]))"
             case _Bounded():
                 self._call(helpers.WITHIN)
                 return f"within({x}, {c.literal(-op.reach)}, {c.literal(op.reach)})"
             case graph.Activation():
                 texts, takes_alpha = helpers.activation(op.function)
                 self._call(*texts)
-                alpha = f", FLOAT_AT({self._stored(op, op.alpha)})" if takes_alpha else ""
+                alpha = f", READ({self._stored(op, op.alpha)}[0])" if takes_alpha else ""
                 return f"{op.function}_of({x}{alpha})"
         return f"{x} {'+' if isinstance(op, graph.Sum) else '*'} {other}"
 

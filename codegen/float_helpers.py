@@ -1,17 +1,11 @@
-"""The hand-written C behind float exports. A program includes only what it calls."""
+"""The hand-written C behind float exports. A program includes only what it calls.
+
+READ comes from the template of policy.c: it reads an element of the blob, in flash on an AVR.
+"""
 
 from rl2mcu.codegen.functions import FUNCTIONS
 
-PREAMBLE = """\
-#include <math.h>
-#include <stddef.h>
-
-#ifdef __AVR__
-#include <avr/pgmspace.h>
-#define FLOAT_AT(address) pgm_read_float(address)
-#else
-#define FLOAT_AT(address) (*(address))
-#endif"""
+INCLUDES = "#include <math.h>\n#include <stddef.h>"
 
 WITHIN = """\
 /* Not a number counts as zero. */
@@ -27,21 +21,21 @@ DENSE = """\
 static void dense(const float *w, const float *x, int inputs, float *y, int outputs)
 {
     for (; outputs >= 4; outputs -= 4, y += 4) {
-        float y0 = FLOAT_AT(w), y1 = FLOAT_AT(w + 1), y2 = FLOAT_AT(w + 2), y3 = FLOAT_AT(w + 3);
+        float y0 = READ(w[0]), y1 = READ(w[1]), y2 = READ(w[2]), y3 = READ(w[3]);
         w += 4;
         for (int i = 0; i < inputs; i++, w += 4) {
-            y0 += x[i] * FLOAT_AT(w);
-            y1 += x[i] * FLOAT_AT(w + 1);
-            y2 += x[i] * FLOAT_AT(w + 2);
-            y3 += x[i] * FLOAT_AT(w + 3);
+            y0 += x[i] * READ(w[0]);
+            y1 += x[i] * READ(w[1]);
+            y2 += x[i] * READ(w[2]);
+            y3 += x[i] * READ(w[3]);
         }
         y[0] = y0, y[1] = y1, y[2] = y2, y[3] = y3;
     }
     for (; outputs > 0; outputs--, y++) {
-        float sum = FLOAT_AT(w);
+        float sum = READ(w[0]);
         w++;
         for (int i = 0; i < inputs; i++, w++)
-            sum += x[i] * FLOAT_AT(w);
+            sum += x[i] * READ(w[0]);
         *y = sum;
     }
 }"""
@@ -83,7 +77,7 @@ COPY_ROW = """\
 static void copy_row(const float *rows, size_t row, float *y, int width)
 {
     for (int i = 0; i < width; i++)
-        y[i] = FLOAT_AT(rows + row * (size_t)width + i);
+        y[i] = READ(rows[row * (size_t)width + i]);
 }"""
 
 BIN = """\
@@ -91,7 +85,7 @@ BIN = """\
 static size_t bin_of(float x, const float *edges, size_t count)
 {
     size_t bin = 0;
-    while (bin < count && x >= FLOAT_AT(edges + bin))
+    while (bin < count && x >= READ(edges[bin]))
         bin++;
     return bin;
 }"""

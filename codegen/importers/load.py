@@ -21,7 +21,7 @@ from rl2mcu.rig import Rig
 if TYPE_CHECKING:
     import torch
 
-ZIP, PICKLE = b"PK", b"\x80"
+ZIP, PICKLE, LFS_POINTER = b"PK", b"\x80", b"version https://git-lfs"
 
 
 def load_actor(
@@ -63,13 +63,15 @@ def load_actor(
 
 def _from_file(path: Path, output: str | None) -> Actor | Foreign:
     with path.open("rb") as file:
-        opening = file.read(2)
-    if opening == ZIP:
+        opening = file.read(len(LFS_POINTER))
+    if opening.startswith(ZIP):
         from rl2mcu.codegen.importers.sb3 import import_checkpoint
 
         return import_checkpoint(path, output)
     if opening.startswith(PICKLE):
         raise InputError(f"{path} is a pickle, which could run code: export the actor to ONNX")
+    if opening == LFS_POINTER:
+        raise InputError(f"{path} is only a Git LFS pointer: run `git lfs pull`")
     check_bytes(path.stat().st_size, path)
     model = read_model(path)
     if is_policy(model):

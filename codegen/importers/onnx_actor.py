@@ -1,6 +1,7 @@
 """An actor from an ONNX model that was made elsewhere."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,8 @@ from rl2mcu.codegen.rewrite import substitute
 from rl2mcu.controller import onnx_session
 from rl2mcu.errors import InputError
 from rl2mcu.rig import Floats
+
+SB3_WEIGHT = re.compile(r"\b(action_net|latent_pi|actor\.mu\.\d+)\.")
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,9 @@ def import_onnx(model: onnx.ModelProto, origin: str, output: str | None) -> Fore
     states, needed = _states_in_use(action, states, inputs, outputs)
     observations = [name for name in inputs if name not in states and inputs[name].vector in needed]
     _check_observations(observations, outputs, origin)
-    if not states and any(node.op_type in RECURRENT for node in model.graph.node):
-        notes.append("The model has no state input, so its recurrent layer starts anew each tick.")
-
-    if "discrete_actions" in actions and not outputs["discrete_actions"].whole:
-        notes.append("Old Unity models give a score for each discrete action: take the highest.")
-
     wiring = Wiring(blanks, observations, states, actions)
     graph = _assemble(wiring, inputs, action, [outputs[name].vector for name in states.values()])
-    notes = _describe(wiring, len(outputs)) + notes
+    notes = [*_describe(wiring, len(outputs)), *notes, *_pitfalls(model.graph, wiring, outputs)]
     source = OnnxController(model, wiring)
     # Some flaws show only in a run.
     if source.step(np.zeros((1, graph.input.width), np.float32)).size != action.width:
@@ -187,3 +184,18 @@ def _describe(wiring: Wiring, outputs: int) -> list[str]:
             fate = "is not used" if fixed_value(name) is None else f"is held at {blank.flat[0]:g}"
             notes.append(f"Input {name!r} {fate}.")
     return notes
+
+
+def _pitfalls(graph: onnx.GraphProto, wiring: Wiring, outputs: Mapping[str, Any]) -> Iterator[str]:
+    """What the export itself may have left out."""
+    operators = {node.op_type for node in graph.node}
+    if not wiring.states and operators & set(RECURRENT):
+        yield "The model has no state input, so its recurrent layer starts anew each tick."
+    if "discrete_actions" in wiring.actions and not outputs["discrete_actions"].whole:
+        yield "Old Unity models give a score for each discrete action: take the highest."
+    is_sb3 = any(SB3_WEIGHT.search(tensor.name) for tensor in graph.initializer)
+    if is_sb3 and not outputs[wiring.actions[0]].whole:
+        yield (
+            "A Stable-Baselines3 export has no action bounds or VecNormalize unless you added "
+            "them; its .zip with --normalize has both."
+        )

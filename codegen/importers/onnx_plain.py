@@ -5,23 +5,29 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
+from onnx.version_converter import convert_version
 
 from rl2mcu.codegen.importers.onnx_file import nested_graphs
 from rl2mcu.errors import InputError
 
 MOST_NODES = 5_000
 OLDEST_OPSET = 7
+NEWEST_OPSET = 27  # onnx writes its newest unless told otherwise, and onnxruntime lags behind
+NEWEST_IR = 10  # later ones only add number types, yet an older onnxruntime refuses them
 
 
 def make_plain(model: onnx.ModelProto, origin: str) -> tuple[onnx.ModelProto, list[str]]:
     """The model, and a note on each change of meaning."""
-    for opset in model.opset_import:
-        if opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET:
-            raise InputError(f"{origin} has opset {opset.version}: export it with 8 or later")
+    opset = opset_of(model)
+    if opset < OLDEST_OPSET:
+        raise InputError(f"{origin} has opset {opset}: export it with 8 or later")
     if _nodes_once_inlined(model) > MOST_NODES:
         raise InputError(f"{origin} has more than the limit of {MOST_NODES:,} nodes: export less")
+    model.ir_version = min(model.ir_version, NEWEST_IR)
     if model.functions:
         model = onnx.inliner.inline_local_functions(model, convert_version=True)
+    if opset > NEWEST_OPSET:
+        model = convert_version(model, NEWEST_OPSET)
     for tensor in model.graph.initializer:
         weights = onnx.numpy_helper.to_array(tensor)
         if weights.ndim and weights.dtype.kind == "f" and np.isnan(weights).any():
@@ -48,6 +54,10 @@ def _nodes_once_inlined(model: onnx.ModelProto) -> int:
             called = ((node.domain, node.op_type, node.overload) for node in graph.node)
             waiting += [functions[key] for key in called if key in functions]
     return count
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
 
 
 def true_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 
 from rl2mcu.codegen.importers.onnx_operators import OPERATORS, Node
+from rl2mcu.codegen.importers.onnx_plain import opset_of
 from rl2mcu.codegen.importers.onnx_recurrent import RECURRENT
 from rl2mcu.codegen.importers.traced import Constant, Traced, UnsupportedError, check_size
 from rl2mcu.controller import onnx_session
@@ -20,7 +21,7 @@ from rl2mcu.controller import onnx_session
 _ALL, _FIRST = slice(None), slice(1)
 MOVERS = {
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"), _FIRST),
-    **dict.fromkeys(("Slice", "Split", "Expand", "Tile", "Identity"), _FIRST),
+    **dict.fromkeys(("Slice", "Split", "SplitToSequence", "Expand", "Tile", "Identity"), _FIRST),
     **dict.fromkeys(("Gather", "GatherElements", "GatherND"), _FIRST),
     **dict.fromkeys(("ScatterND", "ScatterElements", "Pad"), slice(0, 3, 2)),
     "Concat": _ALL,
@@ -28,6 +29,7 @@ MOVERS = {
 }
 """Operators that only move elements, and which of their inputs hold those elements."""
 READ_ONLY_THE_SHAPE = ("Shape", "Size")
+UNKNOWN = "is an operator that rl2mcu does not support"
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,7 @@ def trace(model: onnx.ModelProto, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 class _Tracer:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.opsets = list(model.opset_import)
-        self.opset = max((o.version for o in self.opsets if o.domain in ("", "ai.onnx")), default=0)
+        self.opset = opset_of(model)
         self.folded = 0
 
     def graph(self, graph: onnx.GraphProto, outer: Mapping[str, Any]) -> list[Any]:
@@ -75,10 +76,12 @@ class _Tracer:
         traced = [at for at, tensor in enumerate(inputs) if isinstance(tensor, Traced)]
         if operator == "If" and not traced:
             return self.graph(attributes["then_branch" if inputs[0] else "else_branch"], values)
-        if not operator or operator in ("If", "Loop", "Scan"):
-            raise UnsupportedError("is an operator that rl2mcu does not support")
+        if not operator or any(attribute.HasField("g") for attribute in node.attribute):
+            raise UnsupportedError(UNKNOWN)
         if operator == "Constant" and "value" in attributes:
             return [onnx.numpy_helper.to_array(attributes["value"])]
+        if operator == "SequenceAt":
+            return [inputs[0][inputs[1].item()]]
         if operator == "CastLike" and traced:
             like = np.float32(0) if 1 in traced else inputs[1]
             return inputs[:1] if 0 in traced else [inputs[0].astype(like.dtype)]
@@ -99,7 +102,13 @@ class _Tracer:
         # As floats, since old opsets move nothing else; float64 holds any element number.
         floats = [t.astype(np.float64) if at in moved else t for at, t in enumerate(numbers)]
         results = self.run(node, floats, opset=max(self.opset, 11) if node.op_type == "Pad" else 0)
-        return [Traced(tape, result.astype(np.int64), whole) for result in results]
+
+        def as_traced(result: Any) -> Any:
+            if isinstance(result, list):
+                return [as_traced(item) for item in result]
+            return Traced(tape, result.astype(np.int64), whole)
+
+        return [as_traced(result) for result in results]
 
     def run(self, node: onnx.NodeProto, inputs: list[Any], opset: int = 0) -> list[Any]:
         """The node alone in onnxruntime, once ONNX's shape inference shows that it is not huge."""
@@ -114,11 +123,9 @@ class _Tracer:
         opsets = [onnx.helper.make_opsetid("", opset or self.opset)]
         model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
         for output in onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.output:
-            if output.type.HasField("sequence_type"):
-                raise UnsupportedError("makes a sequence of tensors")
             check_size(*(dim.dim_value for dim in output.type.tensor_type.shape.dim))
         results: list[Constant] = onnx_session(model.SerializeToString()).run(None, {})
-        self.folded += sum(result.size for result in results)
+        self.folded += sum(getattr(result, "size", 0) for result in results)
         check_size(self.folded // 4)
         return results
 
@@ -126,7 +133,7 @@ class _Tracer:
 def _compute(operator: str, node: Node) -> list[Any]:
     function = OPERATORS.get(operator) or RECURRENT.get(operator)
     if function is None:
-        raise UnsupportedError("is an operator that rl2mcu does not support")
+        raise UnsupportedError(UNKNOWN)
     if operator == "Mul" and any(isinstance(t, np.ndarray) and not t.any() for t in node.inputs):
         # Noise that was replaced by zero: what it is multiplied by is then never computed.
         zeros = next(tensor for tensor in node.inputs if isinstance(tensor, np.ndarray))

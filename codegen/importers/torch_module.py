@@ -1,5 +1,6 @@
 """An actor from a torch module, by way of torch's own ONNX exporters."""
 
+import copy
 import inspect
 import io
 import warnings
@@ -25,6 +26,8 @@ def import_module(module: nn.Module, example: Any, output: str | None, origin: s
         raise InputError(f"a {type(module).__name__} is no actor: give a file or a torch module")
     origin = origin or f"the torch module {type(module).__name__}"
     check_bytes(sum(4 * weight.numel() for weight in module.parameters()), origin)
+    if any(weight.dtype != torch.float32 for weight in module.parameters()):
+        module = copy.deepcopy(module).float()  # onnxruntime has few operators for other types
     example = _one_observation(module, origin) if example is None else example
     arguments = _tensors(example if isinstance(example, tuple) else (example,))
     with _evaluating(module), warnings.catch_warnings(record=True) as caught:
@@ -55,7 +58,9 @@ def _tensors(value: Any) -> Any:
     # Copies, since an exporter takes one tensor that is given twice for one input.
     if isinstance(value, np.ndarray):
         return torch.tensor(value, dtype=torch.float32)
-    return value.clone() if isinstance(value, torch.Tensor) else value
+    if isinstance(value, torch.Tensor):
+        return value.to(torch.float32 if value.is_floating_point() else value.dtype, copy=True)
+    return value
 
 
 @contextmanager

@@ -155,7 +155,9 @@ class Traced:
         if other.ndim == 1:
             return (self @ other[:, None])[..., 0]
         if self.shape[-1] != other.shape[-2]:
-            raise UnsupportedError(f"multiplies {self.shape} by {other.shape}, which do not fit")
+            raise UnsupportedError(
+                f"multiplies {self.shape} by {other.shape}: export it with a fixed input width"
+            )
         if isinstance(other, Traced) or other.ndim > 2:
             rows = self[..., None, :] if self.ndim > 1 else self
             columns = other.swapaxes(-1, -2)

@@ -29,7 +29,8 @@ def float_source(actor):
         f"typedef struct {{ {blob}}} net_blob;\ntypedef struct {{ {state}char end; }} net_state;\n"
     )
     sequence = SEQUENCE.format(inputs=actor.inputs, outputs=actor.outputs)
-    return types + lowered.code + sequence, np.concatenate(list(lowered.arrays.values()))
+    source = "#define READ(element) (element)\n" + types + lowered.code + sequence
+    return source, np.concatenate(list(lowered.arrays.values()))
 
 
 def run_float_c(actor, readings):

@@ -19,6 +19,7 @@ ROWS = np.float32([[0.5, -1], [0.25, 2], [1.5, 0], [-1, 1]])
         (PLAIN, "", "{0},{1}"),
         (PLAIN, "angle;rate", "{0};{1}"),
         (PLAIN, "Time (s),angle,rate", "7,{0},{1}"),
+        (PLAIN, "step_height,rate,t", "{0},{1},7"),
         (PLAIN, "reward,obs_0,obs_1,action", "9,{0},{1},3"),
         (NAMED, "t,x1,u0,x0", "7,{1},3,{0}"),
         (NAMED, "", "{0}\t{1}"),
@@ -27,6 +28,12 @@ ROWS = np.float32([[0.5, -1], [0.25, 2], [1.5, 0], [-1, 1]])
 def test_a_csv_gives_the_inputs_in_order(actor, header, line, tmp_path):
     (tmp_path / "log.csv").write_text("\n".join([header, *(line.format(*row) for row in ROWS)]))
     np.testing.assert_array_equal(read_observations(tmp_path / "log.csv", actor), ROWS)
+
+
+def test_the_time_is_not_taken_for_a_missing_input(tmp_path):
+    (tmp_path / "log.csv").write_text("time,angle\n0,1\n1,2\n")
+    with pytest.raises(InputError, match="takes 2 inputs"):
+        read_observations(tmp_path / "log.csv", PLAIN)
 
 
 def test_arrays_from_vector_environments_keep_each_sequence_whole(tmp_path):

@@ -107,9 +107,12 @@ FORMS = {
     "scaled gemm": "t = Transpose(x) y = Gemm<transA=1, alpha=0.5, beta=2.0>(t, w, b)",
     "weights on the left": "t = Transpose(x) v = Transpose(w) y = MatMul(v, t)",
     "float64": "d = Cast<to=11>(x) v = Cast<to=11>(w) p = MatMul(d, v) y = Cast<to=1>(p)",
+    "a sequence": """parts = SplitToSequence<axis=1>(x) last = Constant<value_int=-1>()
+        part = SequenceAt(parts, last) y = Mul(part, b)""",
     "sum of three": "p = MatMul(x, w) t = Tanh(p) y = Mean(b, p, t)",
     "quantised weights": """s = Constant<value_float=0.02>()
-        q = QuantizeLinear(w, s) v = DequantizeLinear(q, s) y = MatMul(x, v)""",
+        q = QuantizeLinear(w, s) v = DequantizeLinear(q, s) t = Transpose(v)
+        y = Gemm<transB=1>(x, t)""",
     "a branch on shape": """n = Size(x) four = Constant<value_int=4>() c = Equal(n, four)
         y = If(c) <then_branch = a () => (float[1,2] p) { p = MatMul(x, w) },
                    else_branch = b () => (float[1,4] q) { q = Tan(x) }>""",
@@ -122,6 +125,11 @@ FORMS = {
 def test_a_form_gives_what_onnxruntime_gives(name, path):
     text = f"(float[1,4] x) => (float[A,B] y) {{ {FORMS[name]} }}"
     assert_gives(load_actor(written(path, text, w=(4, 2), b=(2,))), ROWS)
+
+
+def test_the_newest_opset_is_taken(path):
+    written(path, DENSE, onnx.defs.onnx_opset_version(), w=(4, 2))
+    assert_gives(load_actor(path), ROWS)
 
 
 def test_functions_are_inlined(path):
@@ -198,6 +206,12 @@ def test_weights_that_are_not_finite_are_refused(weight, path):
         load_actor(written(path, DENSE, w=np.float32([[1, weight]] * 4)))
 
 
+def test_a_git_lfs_pointer_is_told_apart(path):
+    path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    with pytest.raises(InputError, match="git lfs pull"):
+        load_actor(path)
+
+
 def test_every_truncation_is_refused(path):
     whole = written(path, DENSE, w=(4, 2)).read_bytes()
     for length in range(len(whole)):
@@ -259,5 +273,5 @@ def test_names_from_a_file_stay_text_in_c(path):
     onnx.save(model, path)
     actor = load_actor(path)
     assert "injected" in actor.notes[0]
-    controller = export(actor, float=True).controller()
+    controller = export(actor, floating=True).controller()
     np.testing.assert_allclose(run_source(controller, ROWS), run_graph(actor, ROWS), 0, 1e-5)

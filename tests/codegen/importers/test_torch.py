@@ -229,6 +229,11 @@ def test_a_batch_becomes_one_row(options, tmp_path):
     assert_gives(actor, ROWS, in_torch(module))
 
 
+def test_a_float64_module_is_taken():
+    expected = in_torch(around(nn.ELU()))
+    assert_gives(load_actor(around(nn.ELU()).double()), ROWS, expected)
+
+
 def test_a_module_is_left_as_it_was():
     module = around(nn.BatchNorm1d(8))
     random_state = torch.get_rng_state()
