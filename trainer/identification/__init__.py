@@ -77,7 +77,7 @@ def _errors(fit: Fit) -> Array:
 
 
 def _doubt(fit: Fit, unheld_errors: Array) -> str | None:
-    """An unstable plant with free starts can trace almost any fall, so a small error is no proof."""
+    """An unstable plant with free starts can trace most falls, so a small error is no proof."""
     errors, motion = _errors(fit), np.sqrt(np.nanvar(fit.windows.measured, axis=1).mean(axis=0))
     factors = [x for u, x in zip(fit.unknowns, fit.coordinates, strict=True) if u.scale is None]
     if np.abs(factors).max(initial=0) > np.log(FARTHEST_FACTOR) or not any(errors < 0.7 * motion):
