@@ -154,10 +154,12 @@ def export(
     tolerance: float | None = None,
     precise: bool = False,
     encoding: str | None = None,
+    verified: bool = True,
 ) -> Export:
     """Fixed point where ranges are known, in the cheapest arithmetic that meets the tolerance.
 
     `precise` takes the widest arithmetic at once. `encoding` is how a Q-table is stored.
+    Without `verified` nothing is compiled or refused, which serves for sizing only.
     """
     check_name(name)
     bits = (WIDE if precise else NARROW,) * len(actor.graph.ops)
@@ -173,11 +175,12 @@ def export(
     if known and not floating:
         for margin in _MARGINS:
             allowed = design.allowed * margin
-            arithmetic, program = cheapest(choosing, design.ports, arithmetic, allowed)
+            wished = np.inf if tolerance else ranges.DEFAULT_TOLERANCE * margin
+            arithmetic, program = cheapest(choosing, design.ports, arithmetic, allowed, wished)
             if (reference_errors(program, design.ports, unseen) <= design.allowed).all():
                 break
     draft = _assemble(choosing, replace(design, arithmetic=arithmetic), program)
-    return replace(_checked(draft, unseen), notes=tuple(notes))
+    return replace(_checked(draft, unseen) if verified else draft, notes=tuple(notes))
 
 
 def export_for_shape(

@@ -69,7 +69,8 @@ def best_action(cell: Step, values: Array, encoding: str, cpu: str) -> Step:
     parts = function, (cell,), index_format(actions), lambda cells: best[cells]
     if cpu == "avr" and stored.nbytes > _NEAR_BYTES:
         fields = {"crc": np.array([zlib.crc32(stored.tobytes())], np.uint32)}
-        return _FarTable(*parts, fields, sizes, "best", stored=stored)
+        even = np.pad(stored, (0, len(stored) % 2))  # or the code after it would be misaligned
+        return _FarTable(*parts, fields, sizes, "best", stored=even)
     return Step(*parts, {"table": stored}, sizes, "best")
 
 

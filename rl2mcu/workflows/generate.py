@@ -59,8 +59,12 @@ def generate(
     task: str | Path | None = None,
     output: str | None = None,
     normalize: str | Path | None = None,
+    example: object = None,
 ) -> Generated:
-    """Nothing is written unless the C has been compiled and agrees with the policy."""
+    """Nothing is written unless the C has been compiled and agrees with the policy.
+
+    `example` holds the arguments of a torch module that takes more than observations.
+    """
     folder = Path(folder)
     if board and (cpu or name != "policy"):
         raise InputError("a board has its own CPU and names: with --board, drop --cpu and --name")
@@ -68,7 +72,7 @@ def generate(
         raise InputError(f"{folder} is a file: give a folder to write into")
     cpu = cpu_for(board) if board else cpu or "portable"
     rig = load_task(task).rig if task else None
-    actor = load_actor(policy, output=output, normalize=normalize, rig=rig)
+    actor = load_actor(policy, output=output, normalize=normalize, rig=rig, example=example)
     if task and actor.policy:
         task_of(actor.policy, task)  # refuses a task that the policy does not fit
     make = partial(

@@ -97,10 +97,8 @@ def test_old_code_runs_new_weights_and_notices_damaged_ones(options, tmp_path):
     output = int(subprocess.check_output(tmp_path / "a.out", input=new.blob))
     readings = np.float32([[[100000 / 2**22, -200000 / 2**23]]])
     assert output / 2**18 == pytest.approx(play(actor.source, readings).item(), abs=0.023)
-    known = new.blob.index(
-        next(m.values for m in new.weights.members if m.name == "known").tobytes()
-    )
-    damaged = new.blob[:known] + bytes(8) + new.blob[known + 8 :]
+    weights = max((m.values for m in new.weights.members if m.name != "known"), key=len).tobytes()
+    damaged = new.blob.replace(weights, bytes(len(weights)))
     assert subprocess.run(tmp_path / "a.out", input=damaged).returncode == 1
 
 

@@ -35,7 +35,7 @@ def test_edges_that_change_no_action_are_merged_away():
     values = coarse.actor.values.repeat(5, 0).repeat(5, 1).repeat(5, 2)
     exported = within(1_500, replace(fine, actor=replace(fine.actor, values=values)))
     assert policy_bytes(exported) <= 1_500
-    assert "scores 1 in closed loop" in exported.notes[-1]
+    assert "merged down" in exported.notes[-1]
 
 
 def test_a_grid_that_no_longer_does_the_job_is_refused():
