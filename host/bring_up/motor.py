@@ -57,3 +57,9 @@ def braking(spin: Recording, motor: Motor, wheel_inertia: float) -> Script:
     share = float(np.abs(spin.wheel_speed[-10:]).mean()) / motor.top_speed
     lag = wheel_inertia * motor.top_speed / motor.stall_torque
     return [(-LOW_POWER, lag * np.log1p(share / (LOW_POWER + motor.friction / motor.stall_torque)))]
+
+
+def one_count(spin: Recording) -> float:
+    """The step in speed that one count of an encoder makes, which tells 12 to a turn from 48."""
+    speeds = np.unique(spin.wheel_speed)
+    return round(float(np.median(np.diff(speeds))), 3)

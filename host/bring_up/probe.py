@@ -8,16 +8,19 @@ import numpy as np
 from rl2mcu.errors import CheckError
 from rl2mcu.firmware.protocol import PROBE_PERCENT, Mode, Reason, State
 from rl2mcu.host.link.link import Link
-from rl2mcu.host.link.ticks import ticks_between
+from rl2mcu.host.link.ticks import Tick, ticks_between
 from rl2mcu.rig import Floats, names
 from rl2mcu.terminal import say
 
 LOW_POWER = PROBE_PERCENT / 100
+STARTING_SECONDS = 4.0
 PATIENCE_SECONDS = 60.0
-STEADY_SECONDS = 1.0
+STEADY_SECONDS = 2.0
 NEARLY_UPRIGHT = np.radians(10)
 """Wider than the board's own idea of upright, as the lean has not been trimmed yet."""
 HELD_STILL = np.radians(20)
+POSES = (Reason.NONE, Reason.NOT_UPRIGHT, Reason.NOT_AT_REST)
+"""The hindrances of a board with which nothing is wrong."""
 
 Script = Sequence[tuple[float, float]]
 """Duties, and for how many seconds."""
@@ -34,6 +37,16 @@ class Recording:
     wheel_speed: Floats
 
 
+def first_started_tick(link: Link) -> Tick:
+    """Sensors take a while to start, and the IMU starts again when its calibration is stored."""
+    tick = link.tick()
+    for _ in range(round(STARTING_SECONDS / link.rig.period)):
+        if tick.hindrance is not Reason.STARTING and not link.backlog:
+            break
+        tick = link.tick()
+    return tick
+
+
 def wait_until_held(link: Link) -> None:
     """Holding it upright and still is how the owner says that the wheel may turn."""
     steady, told = 0.0, Reason.NONE
@@ -41,7 +54,7 @@ def wait_until_held(link: Link) -> None:
         tick = link.tick()
         values = dict(zip(names(link.rig.readings), tick.readings, strict=True))
         obstacle = tick.hindrance
-        if obstacle in (Reason.NONE, Reason.NOT_UPRIGHT, Reason.NOT_AT_REST):
+        if obstacle in POSES:
             obstacle = _pose(values["lean"], values["lean_rate"], values["wheel_speed"])
         steady = 0.0 if obstacle else steady + link.rig.period
         if steady >= STEADY_SECONDS:
@@ -61,6 +74,7 @@ def _pose(lean: float, lean_rate: float, wheel_speed: float) -> Reason:
 def record(link: Link, script: Script) -> Recording:
     period = link.rig.period
     duties = [duty for duty, seconds in script for _ in range(max(round(seconds / period), 1))]
+    first_started_tick(link)
     link.arm(Mode.PROBE)
     ticks = []
     try:

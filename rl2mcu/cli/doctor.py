@@ -17,7 +17,8 @@ def doctor(
         str | None, typer.Option(help="The task that the measurements extend, if not the kit's.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="A new task file for the measurements.")
+        Path | None,
+        typer.Option("-o", metavar="FILE", help="A new task file for the measurements."),
     ] = None,
     json: JsonOption = False,
 ) -> None:

@@ -1,6 +1,5 @@
 """Diagnose this computer's tools and ports, and a board's wiring."""
 
-import os
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
@@ -9,13 +8,20 @@ import numpy as np
 
 from rl2mcu.codegen.importers import load_actor
 from rl2mcu.errors import InputError
-from rl2mcu.firmware.protocol import Reason, Region
-from rl2mcu.host.bring_up.motor import SPIN, Motor, braking, measure_motor
+from rl2mcu.firmware.kits import USUAL_KITS
+from rl2mcu.firmware.protocol import Region
+from rl2mcu.host.bring_up.checks import (
+    Finding,
+    all_well,
+    check_board,
+    check_calibration,
+    check_ports,
+    check_tools,
+)
+from rl2mcu.host.bring_up.motor import SPIN, Motor, braking, measure_motor, one_count
 from rl2mcu.host.bring_up.probe import LOW_POWER, record, wait_until_held
 from rl2mcu.host.bring_up.signs import TWITCHES, backward_signs, corrected
-from rl2mcu.host.bring_up.tools import Finding, check_tools
 from rl2mcu.host.link.link import Link, connect
-from rl2mcu.host.link.ports import SerialWire
 from rl2mcu.host.link.usb import UsbPort, usb_ports
 from rl2mcu.host.link.wires import Machine
 from rl2mcu.policy import Layer, Mixing, Network, Policy
@@ -24,11 +30,8 @@ from rl2mcu.terminal import say
 from rl2mcu.trainer.task import Task, load_task, write_task
 from rl2mcu.workflows.rigs import virtual_board
 
-MOTORCYCLES = ("motorcycle", "motorcycle-rev1")
 TORQUE_SPREAD = 0.25
 """Training draws the torque from this far around the measurement, as a battery runs down."""
-STARTING_SECONDS = 4.0
-_POSES = (Reason.NONE, Reason.NOT_UPRIGHT, Reason.NOT_AT_REST)
 
 
 @dataclass(frozen=True)
@@ -51,81 +54,25 @@ def doctor(
     """With a `port`, also check that board. A motorcycle's wheel then turns at low power, its signs
     are saved to the board, and its motor goes into a task file, `output`, that extends `task`."""
     ports = tuple(usb_ports())
-    findings = [*check_tools(), *_check_ports(ports)]
+    findings = check_tools() + check_ports(ports)
     if port is None:
-        return _diagnosis(findings, ports)
+        return Diagnosis(all_well(findings), findings, ports)
     if output is not None and Path(output).exists():
         raise InputError(f"{output} exists: name a new file for the measurements")
     given = None if task is None else load_task(task)
     with connect(port, virtual=lambda: _virtual_motorcycle(given)) as link:
-        findings += _check_board(link)
-        if link.rig.sensors not in MOTORCYCLES or not _diagnosis(findings, ports).ok:
-            return _diagnosis(findings, ports)
-        base = given or load_task(link.rig.sensors)
-        flipped, motor = _walk(link, base)
+        findings += (of_board := check_board(link))
+        if link.rig.sensors not in USUAL_KITS or not all_well(of_board):
+            return Diagnosis(all_well(findings), findings, ports)
+        flipped, motor, resolution = _walk(link, given or load_task(link.rig.sensors))
+        findings += (check_calibration(link),)
     task_file = _unused_name() if output is None else Path(output)
-    _write_measurements(task_file, task or base.name, motor)
-    return Diagnosis(True, tuple(findings), ports, flipped, motor, task_file)
+    _write_measurements(task_file, task or link.rig.sensors, motor, resolution)
+    return Diagnosis(all_well(findings), findings, ports, flipped, motor, task_file)
 
 
-def _diagnosis(findings: list[Finding], ports: tuple[UsbPort, ...]) -> Diagnosis:
-    return Diagnosis(all(finding.ok is not False for finding in findings), tuple(findings), ports)
-
-
-def _check_ports(ports: tuple[UsbPort, ...]) -> list[Finding]:
-    if not ports:
-        return [Finding("ports", None, "no board is plugged in; `--port virtual` needs none")]
-    return [_check_port(port) for port in ports]
-
-
-def _check_port(port: UsbPort) -> Finding:
-    """Opening a port resets some boards, so it tries only those that will refuse."""
-    what = port.board or port.description
-    if port.in_bootloader:
-        return Finding(port.device, None, f"{what}, in its bootloader: press its reset button once")
-    if Path(port.device).exists() and not os.access(port.device, os.R_OK | os.W_OK):
-        try:
-            SerialWire(port.device).close()
-        except InputError as error:
-            return Finding(port.device, False if port.board else None, str(error))
-    return Finding(port.device, True, what)
-
-
-def _check_board(link: Link) -> list[Finding]:
-    identity = link.identity
-    for _ in range(round(STARTING_SECONDS / link.rig.period) + 1):
-        if (tick := link.tick()).hindrance is not Reason.STARTING:
-            break
-    readings = zip(link.rig.readings, tick.readings, strict=True)
-    sound = tick.hindrance in _POSES
-    findings = [
-        Finding("firmware", True, f"{link.rig.name}, with policy {identity.policy_hash:08x}"),
-        Finding(
-            "self-test",
-            bool(identity.self_test),
-            "passed" if identity.self_test else Reason.SELF_TEST.meaning,
-        ),
-        Finding(
-            "sensors",
-            sound,
-            ", ".join(
-                f"{signal.name} {value:.3g} {signal.unit}".strip() for signal, value in readings
-            )
-            if sound
-            else tick.hindrance.meaning,
-        ),
-        Finding("load", tick.load < 100, f"a tick takes {tick.load} % of the period"),
-    ]
-    if tick.battery:
-        findings.append(
-            Finding("battery", tick.hindrance is not Reason.BATTERY, f"{tick.battery:.2f} V")
-        )
-    if identity.watchdog_reset:
-        findings.append(Finding("last reset", None, Reason.WATCHDOG.meaning))
-    return findings
-
-
-def _walk(link: Link, task: Task) -> tuple[tuple[str, ...], Motor]:
+def _walk(link: Link, task: Task) -> tuple[tuple[str, ...], Motor, float]:
+    """The signals that were backwards, the motor, and the resolution of the wheel's speed."""
     if "wheel_inertia" not in task.parameters or names(task.rig.inputs) != names(link.rig.inputs):
         raise InputError(f"{task.origin} is not this motorcycle's task: leave out --task")
     tachometer = link.rig.sensors == "motorcycle-rev1"
@@ -148,16 +95,20 @@ def _walk(link: Link, task: Task) -> tuple[tuple[str, ...], Motor]:
     finally:  # the signs are known even if the torque is not
         link.configure(corrected(link.settings(), link.rig, backward))
         link.store(Region.SETTINGS)
-    return tuple(backward), motor
+    return tuple(backward), motor, 0.0 if tachometer else one_count(spin)
 
 
-def _write_measurements(path: Path, extends: str | Path, motor: Motor) -> None:
+def _write_measurements(path: Path, extends: str | Path, motor: Motor, resolution: float) -> None:
     parameters = {name: float(f"{value:.3g}") for name, value in asdict(motor).items()}
     spread = [float(f"{motor.stall_torque * (1 + side * TORQUE_SPREAD):.3g}") for side in (-1, 1)]
     write_task(
         path,
         extends,
-        {"parameters": parameters, "ranges": {"stall_torque": spread}},
+        {
+            "inputs": {"wheel_speed": {"resolution": resolution}},
+            "parameters": parameters,
+            "ranges": {"stall_torque": spread},
+        },
         note="The motor as `rl2mcu doctor` measured it, taking the wheel's inertia as known.",
     )
 

@@ -49,10 +49,9 @@ def flash(
     """`project` is a folder to keep the project in; `options` are those of `generate`."""
     if board == QUANSER and port != "auto":
         raise InputError("the Quanser's program makes its own port: leave out --port")
+    folder = project or cache_folder("projects") / board
+    generated = generate(policy, folder, board=board, **options)
     found = None if board == QUANSER else find_board(board_named(board), port)
-    generated = generate(
-        policy, project or cache_folder("projects") / board, board=board, **options
-    )
     say(f"Building for the {board}.")
     built = build(generated.folder, offline=offline or board == QUANSER)
     with ExitStack() as on_failure:

@@ -62,7 +62,9 @@ def test_it_measures_the_torque_into_a_task_file(kit, torque, tmp_path):
     diagnosis = doctor(board, output=tmp_path / "mine.toml")
     task = load_task(diagnosis.task_file)
     assert diagnosis.flipped == ("duty",)
-    assert task.rig == board.rig.model_copy(update={"name": "mine"})
+    assert task.rig.hash == board.rig.hash
+    one_count = 0 if kit == "rev1" else 2 * np.pi / KITS[kit].counts_per_turn / task.rig.period
+    assert task.rig.inputs[2].resolution == pytest.approx(one_count, abs=0.01)
     assert task.parameters["stall_torque"] == pytest.approx(torque, rel=0.1)
     low, high = task.ranges["stall_torque"]
     assert low < torque < high

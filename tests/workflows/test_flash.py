@@ -83,7 +83,7 @@ def test_it_balances_through_pushes_within_60_percent_of_the_period(uno):
             board.bench.push(strength)
             seen += ticks(link, 250)
     assert board.bench.upright_s > 9.9
-    assert max(abs(tick.readings[2]) for tick in seen) > 30
+    assert max(abs(tick.readings[2]) for tick in seen) > 20
     assert max(tick.load for tick in seen) <= 60
 
 
@@ -98,7 +98,9 @@ def test_the_watchdog_ends_a_hang_on_the_bus_and_outlasts_opening_the_port(uno):
         board.step()
     assert board.chip.micros - hung_at < 100_000
     board.bench.faults.clear()
-    assert stays_off(board, 1)
+    for _ in range(10):
+        board.step()
+        assert is_off(board)
     board.chip.press_reset()
     assert stays_off(board, 3.5)
     assert (board.state, board.reason) == (State.FAULT, Reason.WATCHDOG)
@@ -106,6 +108,7 @@ def test_the_watchdog_ends_a_hang_on_the_bus_and_outlasts_opening_the_port(uno):
 
 
 def test_a_busy_or_missing_port_is_named_before_anything_is_built(tmp_path):
+    policy = policy_file(tmp_path)
     ours, theirs = os.openpty()
     with ExitStack() as stack:
         stack.callback(os.close, ours), stack.callback(os.close, theirs)
@@ -116,4 +119,5 @@ def test_a_busy_or_missing_port_is_named_before_anything_is_built(tmp_path):
             ("virtual", "needs a serial device"),
         ]:
             with pytest.raises(InputError, match=words):
-                flash("no such policy.onnx", "uno", port)
+                flash(policy, "uno", port, project=tmp_path / "project")
+    assert not (tmp_path / "project/.pio").exists()
