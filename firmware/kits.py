@@ -16,8 +16,8 @@ HELICOPTER_RESOLUTIONS = {
     "elevation": math.tau / 4096,
 }
 """In the order of the port's axes."""
-HELICOPTER_REST = -307 * HELICOPTER_RESOLUTIONS["elevation"]
-"""The count nearest to −27°. The trim moves it."""
+HELICOPTER_REST = -307
+"""The elevation's count nearest to −27°. The trim moves it."""
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,8 @@ enum { RL_TRAVEL, RL_PITCH, RL_ELEVATION, RL_AXES };
 /* The newest counts, signed so that they rise with the rig's angles. False if the card failed. */
 bool rl_port_axes(int32_t counts[RL_AXES]);
 
-/* Volts at the motors. With both at 0, the amplifier is disabled. */
-void rl_port_motors(float front, float back);
+/* Millivolts at the motors. With both at 0, the amplifier is disabled. */
+void rl_port_motors(int32_t front, int32_t back);
 
 #ifdef __cplusplus
 }

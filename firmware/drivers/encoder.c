@@ -8,6 +8,16 @@
 #include "carrier.h"
 #endif
 
+#define ONE_COUNT 256
+
+/* Counts of late, fading by a sixteenth each tick. An encoder that rests on an edge flickers. */
+static int32_t drift;
+
+bool wheel_stopped(void)
+{
+    return rl_within(drift, 3 * ONE_COUNT / 2);
+}
+
 static bool read_count(uint16_t *count)
 {
 #ifdef KIT_ENCODER_A_PIN
@@ -37,6 +47,8 @@ uint8_t wheel_read(int32_t *speed, bool strict)
     }
     last_count = count;
     last_step = plausible ? step : 0;
+    drift += (int32_t)last_step * ONE_COUNT - drift / 16;
+    drift = rl_clip(drift, -3 * ONE_COUNT, 3 * ONE_COUNT);
     *speed = KIT_WHEEL_SIGN * RL_SCALE(last_step, KIT_SPEED_PER_COUNT);
     return REASON_NONE;
 }

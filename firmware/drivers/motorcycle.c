@@ -16,9 +16,11 @@
 #define LARGEST_LEAN_STEP (DEGREES(3) + DEGREES(300) * (int32_t)(RIG_PERIOD_US / 100) / 10000)
 #define LARGEST_RATE_STEP DEGREES(400)
 
-/* A live gyro's last bit flickers, most of all beside a running motor. */
-#define IMU_FROZEN_RUNNING (RL_TICKS(100) + 2)
-#define IMU_FROZEN_AT_REST RL_TICKS(2000)
+/* A live gyro's last bit flickers, most of all in a hand or beside a running motor. This is sooner
+ * than any rig is armed, so a frozen IMU never is. */
+#define IMU_FROZEN (RL_TICKS(100) + 2)
+/* On a table it may rest for longer. After this it is restarted, and even probing ends. */
+#define IMU_LONG_FROZEN RL_TICKS(2000)
 /* Half duty in one direction turns even the weakest motor's wheel by then. */
 #define WHEEL_FROZEN RL_TICKS(KIT_WHEEL_FROZEN_MS)
 /* Two boots of the IMU, and a margin. */
@@ -67,10 +69,11 @@ static uint8_t read_imu(int32_t *readings, bool strict)
     return REASON_NONE;
 }
 
-static uint8_t frozen(bool balancing, int32_t wheel_speed)
+static uint8_t frozen(int32_t wheel_speed)
 {
+    bool probing = rl_supervisor_runs(MODE_PROBE);
     bike.wheel_still_ticks = bike.pushing && !wheel_speed ? bike.wheel_still_ticks + 1 : 0;
-    if (bike.imu_same_ticks >= (balancing ? IMU_FROZEN_RUNNING : IMU_FROZEN_AT_REST) ||
+    if (bike.imu_same_ticks >= (probing ? IMU_LONG_FROZEN : IMU_FROZEN) ||
         bike.wheel_still_ticks >= WHEEL_FROZEN) {
         return REASON_SENSOR_FROZEN;
     }
@@ -112,12 +115,12 @@ uint8_t rl_driver_read(int32_t *readings)
     uint8_t trouble = imu_trouble ? imu_trouble : wheel_trouble;
 
     /* Motor noise spoils a transfer now and then: ride out one tick on the last readings. */
-    bool forgiven = !bike.glitched;
+    bool failed = trouble && bike.glitched;
     bike.glitched = trouble != REASON_NONE;
-    if (!trouble || forgiven) {
-        trouble = frozen(balancing, readings[RIG_IN_WHEEL_SPEED]);
+    if (!failed) {
+        trouble = frozen(readings[RIG_IN_WHEEL_SPEED]);
     }
-    if (trouble && !running()) {
+    if (!running() && (failed || bike.imu_same_ticks >= IMU_LONG_FROZEN)) {
         restart_sensors();
     }
 #ifdef KIT_HAS_CARRIER
@@ -207,7 +210,7 @@ uint8_t rl_driver_pose(void)
     if (!rl_within(rl_now.readings[RIG_IN_LEAN], UPRIGHT)) {
         return REASON_NOT_UPRIGHT;
     }
-    if (!rl_within(rl_now.readings[RIG_IN_LEAN_RATE], HELD_STILL) || rl_now.readings[RIG_IN_WHEEL_SPEED]) {
+    if (!rl_within(rl_now.readings[RIG_IN_LEAN_RATE], HELD_STILL) || !wheel_stopped()) {
         return REASON_NOT_AT_REST;
     }
     return REASON_NONE;

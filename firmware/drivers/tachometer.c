@@ -8,11 +8,17 @@
 /* 2 pi radians a turn, times microseconds a second, times 256. */
 #define TURN 1608495439UL
 
+static bool stopped = true;
+
+bool wheel_stopped(void)
+{
+    return stopped;
+}
+
 uint8_t wheel_read(int32_t *speed, bool strict)
 {
     static uint8_t last_count;
     static uint32_t last_pulse_at, turn_us = STOPPED_AFTER_US;
-    static bool stopped = true;
 
     uint32_t pulse_at;
     uint8_t count = rl_port_pulses(&pulse_at);

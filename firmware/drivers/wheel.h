@@ -9,4 +9,6 @@
  * While `strict`, a count that jumps is refused; otherwise it is only skipped. */
 uint8_t wheel_read(int32_t *speed, bool strict);
 
+bool wheel_stopped(void);
+
 #endif

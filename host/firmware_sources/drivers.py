@@ -14,6 +14,8 @@ Defines = dict[str, str | int]
 
 FASTEST_WHEEL = 2500.0
 """In rad/s. Over three times the motor's top speed, so a faster reading is a fault."""
+HELICOPTER_RATE_ONE = 4096
+"""One count a tick, in the format of the driver's rates."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,14 @@ def _signals(rig: Rig, readings: Sequence[str], outputs: Sequence[str]) -> dict[
     return {signal.name: signal for signal in [*measured, *rig.outputs]}
 
 
-def _per_count(resolution: float, signal: Signal) -> str:
+def _per_count(resolution: float, signal: Signal, largest: int = 2**24) -> str:
     """The C multiplies counts by this integer, which must be both precise and small."""
-    if not 2**4 <= resolution * 2.0**signal.fraction_bits <= 2**24:
+    per_count = round(resolution * 2.0**signal.fraction_bits)
+    if not 2**4 <= per_count <= largest:
         raise InputError(
-            f"the range of {signal.name} does not suit a sensor that resolves {resolution:.3g}: "
-            "give its low and high in SI units"
+            f"the range of {signal.name} does not suit its sensor: give low and high in SI units"
         )
-    return fixed(resolution, signal)
+    return f"{per_count}L"
 
 
 def _motorcycle(rig: Rig, kit: Kit) -> Driver:
@@ -124,18 +126,25 @@ def _wheel(rig: Rig, kit: Kit, speed: Signal) -> Defines:
 def _helicopter(rig: Rig) -> Driver:
     readings = ["elevation", "pitch", "travel", "travel_rate"]
     signals = _signals(rig, readings, ["front_voltage", "back_voltage"])
-    if any(signal.safe for signal in rig.outputs):
-        raise InputError("the helicopter's voltages must be safe at 0")
+    if any(signal.safe or not 1 <= signal.high <= 24 for signal in rig.outputs):
+        raise InputError("the helicopter's voltages must be safe at 0, and end between 1 and 24")
+    per_count = kits.HELICOPTER_RESOLUTIONS
+    units = per_count | {"travel_rate": per_count["travel"] / rig.period / HELICOPTER_RATE_ONE}
     defines: Defines = {
         "RIG_HELICOPTER": 1,
         "RIG_LANDS": 1,
         "RIG_PORT_SETS_SIGNS": 1,
         "RIG_STEADY_MS": 250,
-        "RIG_REST": f"({literal(kits.HELICOPTER_REST)})",
-        "RIG_RADIANS_PER_COUNT": braces(map(literal, kits.HELICOPTER_RESOLUTIONS.values())),
-        **{f"RIG_{name.upper()}_ONE": _one(signal) for name, signal in signals.items()},
+        "HELICOPTER_RATE_ONE": HELICOPTER_RATE_ONE,
+        "RIG_REST": f"({kits.HELICOPTER_REST})",
+        "RIG_RADIANS_PER_COUNT": braces(map(literal, per_count.values())),
+        **{
+            f"RIG_{name.upper()}_FACTOR": _per_count(unit * 2**16, signals[name], 2**32)
+            for name, unit in units.items()
+        },
+        **{f"RIG_{signal.name.upper()}_BITS": signal.fraction_bits for signal in rig.outputs},
     }
-    return Driver(("helicopter.c",), defines)
+    return Driver(("helicopter.c", "helicopter.h", "landing.c"), defines)
 
 
 def _custom(rig: Rig) -> Driver:

@@ -2,7 +2,8 @@
 
 from rl2mcu.errors import InputError
 from rl2mcu.firmware.kits import MEMORIES
-from rl2mcu.host.firmware_sources import PolicyCode, firmware_sources, read_folder, render
+from rl2mcu.host.firmware_sources import PolicyCode, read_folder, render
+from rl2mcu.host.platformio.layout import shared_files
 from rl2mcu.host.quanser.settings import DAC_VOLTS, load_settings, settings_path
 from rl2mcu.rig import Rig
 
@@ -29,7 +30,5 @@ def project_files(rig: Rig, export: PolicyCode) -> dict[str, str]:
         for path in RENDERED
     }
     files |= {f"src/{name}": text for name, text in read_folder("ports/quanser").items()}
-    for name, text in firmware_sources(rig, export, MEMORIES["pc"]).items():
-        part = "policy" if name in (*export.files, "rig.h", "protocol.h") else "core"
-        files[f"src/{part}/{name}"] = text
+    files |= shared_files(rig, export, MEMORIES["pc"])
     return files | {".gitignore": ".pio/\nquanser-storage.bin\n"}

@@ -14,7 +14,7 @@ from rl2mcu.host.virtual.bench import Bench
 from rl2mcu.host.virtual.custom import CustomBench
 from rl2mcu.host.virtual.helicopter import HelicopterBench
 from rl2mcu.host.virtual.motorcycle import MotorcycleBench
-from rl2mcu.host.virtual.processor import WORD, Processor, build
+from rl2mcu.host.virtual.processor import LINK_BYTES, WORD, Processor, build
 from rl2mcu.host.virtual.storage import ERASE_US, WRITE_US, Flash, PowerFailedError
 from rl2mcu.trainer.task import Task
 
@@ -61,8 +61,6 @@ class VirtualBoard:
         self.storage = Flash(memory, storage_bytes(memory, len(export.blob)), seed)
         self.micros = 0.0
         """Since the board was made. The chip's own clock starts again at each reset."""
-        self.host_reads = True
-        """While False the link takes no byte, like a USB host that has stopped reading."""
         self.resets = 0
 
         self._memory = self.processor.memory
@@ -72,11 +70,11 @@ class VirtualBoard:
         self._readings = struct.Struct(f"<{len(self.rig.readings)}f")
         self._period_us = round(self.rig.period * 1e6)
         self._clock_start = clock_start
-        self._inbox, self._outbox = bytearray(), bytearray()
+        self._inbox, self._outbox = self.processor.inbox, self.processor.outbox
         self._handlers: tuple[Handler, ...] = (  # in the order of the port's requests
-            *(self._sleep, self._receive, self._send, self._start_watchdog),
+            *(self._sleep, self._start_watchdog),
             *(self._read_storage, self._erase_storage, self._write_storage),
-            *(self._i2c, self._pwm, self._pulses, self._encoder),
+            *(self._i2c, self._pulses, self._encoder),
             *(self._axes, self._actuate, self._sense),
         )
         self._boot(after_watchdog=False)
@@ -118,6 +116,10 @@ class VirtualBoard:
         """Hold the CPU for this long, or for ever with `math.inf`."""
         self._busy_until = self.micros + seconds * 1e6
 
+    def host_reads(self, reads: bool) -> None:
+        """While it does not, the link takes no byte, like a USB host that has stopped reading."""
+        self.processor.room = LINK_BYTES if reads else 0
+
     def power_cycle(self) -> None:
         """Only the storage remembers anything. The rig goes on moving as it was."""
         self.bench.power_on()
@@ -130,10 +132,9 @@ class VirtualBoard:
         self.bench.chip_reset()
         self.bench.running = False
         self.processor.reset(after_watchdog)
-        self._inbox.clear()
         self._horizon = self._busy_until = self._wakes_at = self.micros
         self._clock_offset = self._clock_start - int(self.micros)
-        self._result = 0
+        self._result = self._first_motor = self._second_motor = 0
         self._watched = False
 
     def _clock(self, micros: float) -> int:
@@ -141,9 +142,11 @@ class VirtualBoard:
 
     def _run(self) -> None:
         """Until the firmware sleeps past the horizon, or is still busy a period later."""
-        run, handlers, inbox = self.processor.run, self._handlers, self._inbox
+        run, handlers = self.processor.run, self._handlers
         while self._wait():
-            request, a, b, c, d = run(self._result, self._clock(self.micros), len(inbox))
+            request, a, b, c, d, first, second = run(self._result, self._clock(self.micros))
+            if first != self._first_motor or second != self._second_motor:
+                self._drive(first, second)
             self._wakes_at = self.micros
             try:
                 self._result = handlers[request](a, b, c, d)
@@ -178,22 +181,19 @@ class VirtualBoard:
         self.micros = until
         self.bench.advance(until)
 
+    def _drive(self, first: int, second: int) -> None:
+        """The motorcycle's two PWM levels, or the helicopter's millivolts."""
+        self._first_motor, self._second_motor = first, second
+        if isinstance(bench := self.bench, MotorcycleBench):
+            bench.pwm(bench.kit.forward_pin, first / 0xFFFF)
+            bench.pwm(bench.kit.reverse_pin, second / 0xFFFF)
+        else:
+            bench.commands = [first / 1000, second / 1000]
+
     def _sleep(self, micros: int, *_: int) -> int:
         self._wakes_at = self.micros + micros
         self.bench.watch(self._memory[self._state_address], self._memory[self._mode_address])
         return 0
-
-    def _receive(self, pointer: int, capacity: int, *_: int) -> int:
-        data = self._inbox[:capacity]
-        del self._inbox[:capacity]
-        self._memory[pointer : pointer + len(data)] = data
-        return len(data)
-
-    def _send(self, pointer: int, size: int, *_: int) -> int:
-        if not self.host_reads:
-            return 0
-        self._outbox += self._memory[pointer : pointer + size]
-        return size
 
     def _start_watchdog(self, *_: int) -> int:
         self._watched = True
@@ -224,10 +224,6 @@ class VirtualBoard:
         if data := bench.i2c_read(address, reply_size):
             self._memory[reply : reply + reply_size] = data
         return data is not None
-
-    def _pwm(self, pin: int, level: int, *_: int) -> int:
-        self._motorcycle.pwm(pin, level / 0xFFFF)
-        return 0
 
     def _pulses(self, pointer: int, *_: int) -> int:
         WORD.pack_into(self._memory, pointer, self._clock(self._motorcycle.last_pulse_us))

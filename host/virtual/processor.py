@@ -14,15 +14,23 @@ from rl2mcu.host.image import Image, read_image
 
 FLAGS = (
     *("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus"),
-    *("-std=gnu99", "-Os", "-fno-strict-aliasing", "-ffunction-sections", "-fdata-sections"),
+    *(
+        "-std=gnu99",
+        "-Os",
+        "-flto",
+        "-fomit-frame-pointer",
+        "-ffunction-sections",
+        "-fdata-sections",
+    ),
     *("-g", "-T", "virtual.ld", "-Wl,--gc-sections,--entry=start", *WARNINGS_AS_ERRORS),
 )
 FLASH, RAM, END = 0x001000, 0x800000, 0x1000000
 """As in virtual.ld. The stack grows down from the end."""
-STACK_BYTES = 0x10000
 THUMB = 1
 
-REQUEST, ANSWER, WORD = struct.Struct("<5I"), struct.Struct("<3I"), struct.Struct("<I")
+# The mailbox of virtual.c.
+REQUEST, ANSWER, WORD = struct.Struct("<7i16x2I"), struct.Struct("<6I"), struct.Struct("<I")
+ANSWER_AT, FED_AT, INBOX_AT, LINK_BYTES = 28, 52, 56, 4096
 
 
 def build(sources: Mapping[str, str]) -> Image:
@@ -48,7 +56,12 @@ class Processor:
         # With no address to stop at, Unicorn keeps its translations from one start to the next.
         engine.ctl_exits_enabled(True)
         self._mailbox = image.symbols["mailbox"]
-        self._answer = self._mailbox + REQUEST.size
+        self._answer, self._inbox = self._mailbox + ANSWER_AT, self._mailbox + INBOX_AT
+        self._outbox = self._inbox + LINK_BYTES
+        self.inbox, self.outbox = bytearray(), bytearray()
+        """The link's bytes that the firmware has yet to read, and those that it has sent."""
+        self.room = LINK_BYTES
+        """How many more it may send before its next halt."""
         self._resume = image.symbols["resume"] | THUMB
         self._next = 0
         self._load(FLASH, RAM)
@@ -57,21 +70,31 @@ class Processor:
         used = self.image.ram_bytes + 64  # sections are aligned
         self.memory[RAM : RAM + used] = bytes(used)
         self._load(RAM, END)
+        self.inbox.clear()
         self.engine.reg_write(arm_const.UC_ARM_REG_SP, END)
         self.engine.reg_write(arm_const.UC_ARM_REG_R0, after_watchdog)
         self._next = self.image.symbols["start"] | THUMB
 
-    def run(self, result: int, micros: int, bytes_waiting: int) -> tuple[int, ...]:
-        """Answer the last request, and return the next with its four arguments."""
-        ANSWER.pack_into(self.memory, self._answer, result, micros, bytes_waiting)
+    def run(self, result: int, micros: int) -> list[int]:
+        """Answer the last request. Returns the next, its four arguments, and the two motors."""
+        memory, waiting = self.memory, 0
+        if self.inbox:
+            waiting = min(len(self.inbox), LINK_BYTES)
+            memory[self._inbox : self._inbox + waiting] = self.inbox[:waiting]
+        ANSWER.pack_into(memory, self._answer, result, micros, waiting, self.room, 0, 0)
         self.engine.emu_start(self._next, 0)
         self._next = self._resume
-        return REQUEST.unpack_from(self.memory, self._mailbox)
+        *request, received, sent = REQUEST.unpack_from(memory, self._mailbox)
+        if received:
+            del self.inbox[:received]
+        if sent:
+            self.outbox += memory[self._outbox : self._outbox + sent]
+        return request
 
     @property
     def fed_at(self) -> int:
         """The chip's clock when it last fed its watchdog."""
-        return int(WORD.unpack_from(self.memory, self._answer + ANSWER.size)[0])
+        return int(WORD.unpack_from(self.memory, self._mailbox + FED_AT)[0])
 
     def _load(self, first: int, end: int) -> None:
         for address, data in self.image.flash.items():

@@ -4,10 +4,12 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pytest
 
 from rl2mcu.codegen.export import export
 from rl2mcu.codegen.importers import load_actor
 from rl2mcu.firmware.protocol import Mode, Reason, State
+from rl2mcu.host.link.conversation import RefusedError
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.virtual.board import VirtualBoard
 from rl2mcu.policy import Layer, Mixing, Network, Policy
@@ -117,3 +119,13 @@ def stays_off(board, seconds):
         if not is_off(board) or board.state is State.RUNNING:
             return False
     return True
+
+
+def confirmed(kit):
+    return replace(kit, signs_confirmed=True)
+
+
+def refusal(request, *arguments, **options):
+    with pytest.raises(RefusedError) as refused:
+        request(*arguments, **options)
+    return refused.value.reason

@@ -1,12 +1,11 @@
 """A Quanser card wired to the simulated helicopter, behind a stand-in for the HIL library.
 
-The card's time passes one sample for each read, at `speed` times real time, so a busy machine
-slows a test without changing what it sees. `stall` lets the time pass as it does when a PC hangs.
+The card's time passes one sample for each read, so a busy machine slows a test without changing
+what it sees. `stall` lets time pass between two reads, as it does when a PC hangs.
 """
 
 import os
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Thread
@@ -24,14 +23,13 @@ COUNTS_AT_POWER_ON = (70_000, -123, 4567)
 
 def stand_in_library():
     source = Path(__file__).with_name("hil_library.c").read_text()
-    flags = ["-shared", "-fPIC", "-O1", *WARNINGS_AS_ERRORS]
+    flags = ["-shared", "-fPIC", "-O2", *WARNINGS_AS_ERRORS]
     return compile_c({"hil.c": source}, flags, "libhil.so")
 
 
 class Card:
-    def __init__(self, task, parameters=None, speed=1.0):
+    def __init__(self, task, parameters=None):
         self.bench = HelicopterBench(task, parameters)
-        self.speed = speed
         self.encoders = {0: (0, 1), 1: (1, 1), 2: (2, -1)}
         """Channel: axis and sign."""
         self.motors = ((0, 1), (1, 1))
@@ -42,7 +40,7 @@ class Card:
         self.calls = []
         self.analog, self.digital, self.outputs = {}, {}, set()
         self.is_open = self.expired = False
-        self.highest_volts = 0.0
+        self.highest_volts = self.driven_while_stalled_s = 0.0
         self._seconds = self._stall = 0.0
         self._period = self._timeout = None
         self._expiry = {}
@@ -115,7 +113,7 @@ class Card:
     def task_start(self, clock, frequency, samples):
         assert (clock, samples) == (0, 2**32 - 1)
         assert frequency == 1 / self.bench.rig.period
-        self._period, self._due, self._backlog = 1 / frequency, time.perf_counter(), []
+        self._period, self._backlog = 1 / frequency, []
 
     def task_read_encoder(self, samples):
         if not self._period:
@@ -124,15 +122,12 @@ class Card:
         stall, self._stall = self._stall, 0.0
         for _ in range(round(stall / self._period)):
             self.pass_period()
-        time.sleep(stall)
+            self.driven_while_stalled_s += self._period * any(self.volts)
         if len(self._backlog) > self._buffer:
             return BUFFER_OVERFLOW
         if not self._backlog:
-            self._due = max(self._due + self._period / self.speed, time.perf_counter())
-            if (left := self._due - time.perf_counter()) > 0:
-                time.sleep(left)
             self.pass_period()
-        return [1, *self._backlog.pop(0)]
+        return [1, *self._backlog.pop(0), round(self._seconds * 1e6)]
 
     def task_stop(self):
         self._period = None
@@ -179,7 +174,7 @@ def plugged_in(card, folder, settings=""):
     file.write_text(f"library = '{stand_in_library()}'\ntcp_port = 0\n{settings}")
 
     def serve():
-        with open(os.open(calls, os.O_RDWR)) as lines:
+        with os.fdopen(os.open(calls, os.O_RDWR)) as lines:
             reply = os.open(answers, os.O_RDWR)
             for line in lines:
                 if line == "unplug\n":
@@ -192,6 +187,7 @@ def plugged_in(card, folder, settings=""):
     server = Thread(target=serve, daemon=True)
     server.start()
     environment = {"HIL_CALLS": calls, "HIL_ANSWERS": answers, "RL2MCU_QUANSER": file}
+    environment["LD_PRELOAD"] = stand_in_library()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)  # the card must not wait for the test's own thread
     try:
@@ -199,7 +195,7 @@ def plugged_in(card, folder, settings=""):
             yield card
     finally:
         sys.setswitchinterval(interval)
-        with suppress(OSError), open(os.open(calls, os.O_RDWR), "w") as pipe:
+        with suppress(OSError), os.fdopen(os.open(calls, os.O_RDWR), "w") as pipe:
             pipe.write("unplug\n")
             pipe.flush()
             server.join(5)

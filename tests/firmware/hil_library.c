@@ -1,9 +1,15 @@
 /* Stands in for Quanser's HIL library. It has the documented signatures, and passes each call as
- * a line of numbers to the card in hil_card.py, which answers with a line of integers. */
-#include <stdarg.h>
+ * a line of numbers to the card in hil_card.py, which answers with a line of integers.
+ *
+ * Preloaded, it also holds the PC's clock to the card's, so that the program sees only the stalls
+ * that a test asks for and none of those of a busy machine. */
+#define _GNU_SOURCE
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 typedef int t_error;
 typedef char t_boolean;
@@ -22,6 +28,25 @@ static struct tag_task {
     uint32_t channels;
 } the_task;
 static FILE *calls, *answers;
+static int64_t card_us, period_us, read_at_us;
+
+static int64_t real_us(void)
+{
+    struct timespec now;
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (!period_us) {
+        return (int)syscall(SYS_clock_gettime, clock, now);
+    }
+    int64_t since = real_us() - read_at_us;
+    int64_t us = 1 + card_us + (since < period_us * 9 / 10 ? since : period_us * 9 / 10);
+    *now = (struct timespec){us / 1000000, us % 1000000 * 1000};
+    return 0;
+}
 
 #define BEGIN_ON(handle, expected, error) \
     if (handle != &expected) {            \
@@ -118,6 +143,7 @@ t_error hil_task_start(t_task task, t_clock clock, double frequency, uint32_t sa
     ON_TASK;
     NUMBER(clock);
     NUMBER(frequency);
+    period_us = (int64_t)(1e6 / frequency);
     NUMBER(samples);
     return answer();
 }
@@ -127,8 +153,13 @@ t_error hil_task_read_encoder(t_task task, uint32_t samples, int32_t counts[])
     ON_TASK;
     NUMBER(samples);
     t_error result = answer();
-    for (int i = 0; i < result * (int)task->channels; i++) {
-        counts[i] = next_integer();
+    if (result > 0) {
+        for (uint32_t i = 0; i < task->channels; i++) {
+            counts[i] = next_integer();
+        }
+        int64_t sampled_us = next_integer();
+        read_at_us = sampled_us > card_us ? real_us() : read_at_us;
+        card_us = sampled_us;
     }
     return result;
 }

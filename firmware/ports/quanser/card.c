@@ -219,13 +219,13 @@ bool rl_port_axes(int32_t signed_counts[RL_AXES])
     return sampled;
 }
 
-void rl_port_motors(float front, float back)
+void rl_port_motors(int32_t front, int32_t back)
 {
     if (front == 0 && back == 0) {
         write_failed |= turn_off() < 0;
         return;
     }
-    double volts[MOTORS] = {front, back};
+    double volts[MOTORS] = {front / 1000.0, back / 1000.0};
     for (int i = 0; i < MOTORS; i++) {
         double wanted = motor_signs[i] * volts[i] / CARD_AMPLIFIER_GAIN;
         volts[i] = wanted < -DAC_VOLTS ? -DAC_VOLTS : wanted > DAC_VOLTS ? DAC_VOLTS : wanted;

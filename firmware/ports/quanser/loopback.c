@@ -77,12 +77,8 @@ uint16_t loopback_open(uint16_t port)
 
 void loopback_accept(void)
 {
-    SOCKET caller = accept(listener, NULL, NULL);
+    SOCKET caller = heard ? INVALID_SOCKET : accept(listener, NULL, NULL);
     if (caller == INVALID_SOCKET) {
-        return;
-    }
-    if (heard) {
-        closesocket(caller);
         return;
     }
     hang_up();

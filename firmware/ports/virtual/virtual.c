@@ -1,6 +1,9 @@
 /* The virtual board's port. To reach hardware it fills the mailbox and halts; the emulator does
- * what was asked, moves the clock, and lets it go on. */
+ * what was asked, moves the clock, and lets it go on. A halt is slow, so the link and the motors
+ * only use the mailbox, which the emulator reads before any time passes. */
 #include "port.h"
+#include "signals.h"
+#include "supervisor.h"
 
 #ifdef RIG_CUSTOM
 #include "my_rig.h"
@@ -9,14 +12,11 @@
 /* In the order of the emulator's handlers. */
 enum {
     SLEEP,
-    RECEIVE,
-    SEND,
     START_WATCHDOG,
     READ_STORAGE,
     ERASE_STORAGE,
     WRITE_STORAGE,
     I2C,
-    PWM,
     PULSES,
     ENCODER,
     AXES,
@@ -24,11 +24,20 @@ enum {
     SENSE
 };
 
-volatile struct {
+#define LINK_BYTES 4096
+
+struct {
+    /* To the emulator. */
     uint32_t request, arguments[4];
-    uint32_t result, micros, bytes_waiting; /* from the emulator */
+    int32_t motors[2];
+    /* From it, and the last two back again. */
+    uint32_t result, micros, waiting, room, received, sent;
     uint32_t fed_at;
-} mailbox __attribute__((section(".mailbox")));
+    uint8_t inbox[LINK_BYTES], outbox[LINK_BYTES];
+} mailbox __attribute__((used, section(".mailbox")));
+
+/* The emulator reads these by name, so they must outlive link-time optimisation. */
+__attribute__((used)) static const void *const watched[] = {&rl_now, &rl_mode};
 
 /* The only place that halts, so the emulator always goes on from `resume`. */
 __attribute__((naked, noinline)) static void halt(void)
@@ -66,12 +75,21 @@ uint32_t rl_port_micros(void)
 
 size_t rl_port_receive(uint8_t *bytes, size_t capacity)
 {
-    return mailbox.bytes_waiting ? ask(RECEIVE, (uintptr_t)bytes, capacity) : 0;
+    size_t left = mailbox.waiting - mailbox.received, size = left < capacity ? left : capacity;
+    if (size) {
+        __builtin_memcpy(bytes, mailbox.inbox + mailbox.received, size);
+        mailbox.received += size;
+    }
+    return size;
 }
 
 size_t rl_port_send(const uint8_t *bytes, size_t size)
 {
-    return ask(SEND, (uintptr_t)bytes, size);
+    size_t left = mailbox.room - mailbox.sent;
+    size = left < size ? left : size;
+    __builtin_memcpy(mailbox.outbox + mailbox.sent, bytes, size);
+    mailbox.sent += size;
+    return size;
 }
 
 void rl_port_watchdog_start(void)
@@ -118,7 +136,7 @@ bool rl_port_i2c(uint8_t address, const uint8_t *request, uint8_t request_size, 
 
 void rl_port_pwm(uint8_t pin, uint16_t level)
 {
-    ask(PWM, pin, level);
+    mailbox.motors[pin == KIT_REVERSE_PIN] = level;
 }
 
 uint8_t rl_port_pulses(uint32_t *last_micros)
@@ -138,10 +156,10 @@ bool rl_port_axes(int32_t counts[RL_AXES])
     return ask(AXES, (uintptr_t)counts, 0);
 }
 
-void rl_port_motors(float front, float back)
+void rl_port_motors(int32_t front, int32_t back)
 {
-    const float volts[] = {front, back};
-    ask(ACTUATE, (uintptr_t)volts, 0);
+    mailbox.motors[0] = front;
+    mailbox.motors[1] = back;
 }
 
 #else /* the twin of the functions that the owner of a custom rig writes */

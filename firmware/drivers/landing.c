@@ -1,0 +1,68 @@
+/* Lowers the helicopter. This is not the policy's job, as a policy that is still learning may be
+ * why the rig must land.
+ *
+ * It tilts against the travel, hovers low until that has slowed, and sinks ever more slowly.
+ * An integrator finds the hover voltage, which differs threefold between counterweight settings.
+ */
+#include "driver.h"
+#include "helicopter.h"
+
+#define PERIOD (RIG_PERIOD_US * 1e-6f)
+#define DEGREES(n) ((n) * 0.017453293f)
+
+#define LONGEST_BRAKING RL_TICKS(20000)
+#define LONGEST_LANDING RL_TICKS(28000)
+#define SLOW_TRAVEL 0.2f     /* rad/s, as are the next two */
+#define FASTEST_DESCENT 0.25f
+#define FASTEST_CLIMB 0.1f
+#define LARGEST_TILT DEGREES(25)
+
+/* Volts for each rad/s that the climb falls short, and for each radian that this adds up to. */
+#define CLIMB_GAIN 60.0f
+#define HOVER_GAIN 80.0f
+/* Volts for each radian of error in the pitch, and for each rad/s of it. */
+#define TILT_GAIN 25.0f
+#define TILT_DAMPING 11.0f
+
+static const float radians_per_count[RL_AXES] = RIG_RADIANS_PER_COUNT;
+
+static float angle(uint8_t axis)
+{
+    return helicopter_axes[axis].angle * radians_per_count[axis];
+}
+
+static float rate(uint8_t axis)
+{
+    return helicopter_axes[axis].rate * radians_per_count[axis] * (1 / PERIOD / HELICOPTER_RATE_ONE);
+}
+
+static float clip(float value, float low, float high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+bool rl_driver_land(uint32_t ticks, int32_t *commands)
+{
+    static float hover_volts;
+    if (!ticks) {
+        hover_volts = 10;
+    }
+    float height = angle(RL_ELEVATION), climb = rate(RL_ELEVATION), travel = rate(RL_TRAVEL);
+    if ((height < DEGREES(0.25f) && __builtin_fabsf(climb) < 0.1f) || ticks > LONGEST_LANDING) {
+        return false;
+    }
+
+    bool braking = __builtin_fabsf(travel) > SLOW_TRAVEL && ticks < LONGEST_BRAKING;
+    float aim = braking ? DEGREES(8) : -DEGREES(2);
+    float shortfall = clip(0.8f * (aim - height), -FASTEST_DESCENT, FASTEST_CLIMB) - climb;
+    hover_volts = clip(hover_volts + HOVER_GAIN * PERIOD * shortfall, 2, 24);
+    float sum = clip(hover_volts + CLIMB_GAIN * shortfall, 2, 40);
+
+    float tilt = braking ? clip(1.5f * travel, -LARGEST_TILT, LARGEST_TILT) : 0;
+    float split = TILT_GAIN * (tilt - angle(RL_PITCH)) - TILT_DAMPING * rate(RL_PITCH);
+    split = clip(split, -sum, sum); /* more would add lift, as no motor pulls down */
+
+    commands[RIG_OUT_FRONT_VOLTAGE] = (int32_t)((sum + split) / 2 * (1L << RIG_FRONT_VOLTAGE_BITS));
+    commands[RIG_OUT_BACK_VOLTAGE] = (int32_t)((sum - split) / 2 * (1L << RIG_BACK_VOLTAGE_BITS));
+    return true;
+}

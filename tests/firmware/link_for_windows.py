@@ -1,0 +1,21 @@
+"""Cross-compile and link the Quanser program for Windows: `python -m tests.firmware.link_for_windows`.
+
+It is not among the tests, as zig first spends two minutes building its Windows C library.
+"""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rl2mcu.host.quanser.program import build_program
+from rl2mcu.host.quanser.project import project_files
+from tests.firmware.desk import exported, task_named
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        os.environ["RL2MCU_QUANSER"] = str(Path(folder, "quanser.toml"))
+        files = project_files(task_named("helicopter").rig, exported("helicopter"))
+    program = build_program(files, windows=True).read_bytes()
+    assert program.startswith(b"MZ")
+    assert b"ws2_32.dll" in program.lower()
+    print(f"linked a Windows program of {len(program)} bytes")

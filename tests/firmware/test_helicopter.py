@@ -1,0 +1,168 @@
+"""The helicopter is lowered and not dropped, unless a hard fault leaves no choice."""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+from rl2mcu.firmware.protocol import Mode, Reason, Source, State
+from rl2mcu.host.link.conversation import RefusedError
+from rl2mcu.host.link.link import connect
+from rl2mcu.host.virtual.bench import Fault
+from tests.firmware.desk import armed, board_for, is_off, ready, run_until, stays_off, ticks
+
+GENTLE = 0.15
+"""In rad/s. Dropped from level, it hits its rest at 0.7."""
+MASSES = [0.061, 0.094, 0.1806]
+"""They hover at 2.5, 3.9 and 7.5 V a motor."""
+
+
+def flying(board=None, seconds=2.5):
+    board = board or board_for("helicopter")
+    link = armed(board)
+    ticks(link, round(seconds / board.rig.period))
+    assert board.bench.simulation["elevation"][0] > math.radians(-15)
+    return board, link
+
+
+def land(board):
+    """Follow it down with no host. Returns the speed at which it touched."""
+    simulation, touch = board.bench.simulation, None
+    for _ in range(6000):
+        rate = float(simulation["elevation_rate"][0])
+        board.step()
+        assert is_off(board) or all(1 <= volts <= 24 for volts in board.bench.commands)
+        if simulation["elevation"][0] <= board.bench.rest + 1e-6:
+            touch = max(touch or 0, -rate)
+            if is_off(board):
+                return touch
+    raise AssertionError("it is still in the air")
+
+
+def test_it_follows_its_targets_and_never_arms_itself():
+    board = board_for("helicopter")
+    assert stays_off(board, 4)
+    board, link = flying(board)
+    link.set_targets({"elevation_target": -0.1, "pitch_target": 0.05})
+    tick = ticks(link, 1000)[-1]
+    assert tick.readings[:4] == pytest.approx([-0.1, 0.05, -0.1, 0.05], abs=0.01)
+    assert tick.readings[4] == pytest.approx(board.bench.simulation["travel"][0], abs=1e-3)
+    assert tick.readings[5] == pytest.approx(board.bench.simulation["travel_rate"][0], abs=0.03)
+
+
+@pytest.mark.parametrize("mass", MASSES)
+def test_a_stop_lowers_it_gently_whatever_its_counterweight(mass):
+    board = board_for("helicopter", parameters={"mass": mass})
+    for seconds in (1.5, 2.0, 4.0):
+        board, link = flying(board, seconds)
+        link.stop()
+        tick = ticks(link, 2)[-1]
+        assert (tick.state, tick.source) == (State.DISARMED, Source.LANDING)
+        with pytest.raises(RefusedError):
+            link.arm()
+        assert land(board) < GENTLE
+        assert stays_off(board, 0.5)
+
+
+def test_a_lost_host_begins_a_landing_within_50_ms():
+    board = board_for("helicopter")
+    for count in range(1, 6):
+        board, link = flying(board, 1.5)
+        link.arm(Mode.HOST)
+        for _ in range(count):
+            link.tick()
+            link.act([20, 20])
+        assert run_until(board, lambda: board.bench.commands != [20, 20] and board.reason) <= 0.050  # noqa: B023
+        assert (board.state, board.reason) == (State.FAULT, Reason.HOST_LOST)
+        assert land(board) < GENTLE
+
+
+@pytest.mark.parametrize("volts", [[24, 24], [12, 1], [1, 12]])
+def test_a_policy_that_runs_into_a_limit_is_landed(volts):
+    board, link = flying()
+    link.arm(Mode.HOST)
+    while (tick := link.tick()).state is State.RUNNING:
+        link.act(volts)
+    assert tick.reason is Reason.TRAVEL
+    assert land(board) < GENTLE
+
+
+def test_the_travel_rate_is_limited_and_braked():
+    board, link = flying()
+    limit = next(limit.high for limit in board.rig.limits if limit.signal == "travel_rate")
+    board.bench.simulation["travel_rate"] = 0.9 * limit
+    link.set_targets({"pitch_target": -0.35})
+    while (tick := link.tick()).state is State.RUNNING:
+        assert board.bench.simulation["travel_rate"][0] < 1.02 * limit
+    assert tick.reason is Reason.SPEED
+    assert land(board) < GENTLE
+    assert abs(board.bench.simulation["travel_rate"][0]) < 0.15 * limit
+
+
+@pytest.mark.parametrize("while_landing", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        (Fault.SENSOR_SILENT, Reason.SENSOR_FAILED),
+        (Fault.SENSOR_WILD, Reason.SENSOR_IMPLAUSIBLE),
+        ("overrun", Reason.OVERRUN),
+        ("emergency", Reason.EMERGENCY),
+    ],
+)
+def test_a_hard_fault_or_the_emergency_stop_cuts_at_once(fault, reason, while_landing):
+    board = board_for("helicopter")
+    for count in (1, 30, 200):
+        board, link = flying(board, 1.5)
+        if while_landing:
+            link.stop()
+        ticks(link, count)
+        assert not is_off(board)
+        if fault == "emergency":
+            link.emergency_stop()
+        elif fault == "overrun":
+            board.stall(0.012)
+            board.run(0.01)
+        else:
+            board.bench.faults.add(fault)
+        board.step()
+        assert is_off(board)
+        assert board.reason is (Reason.STOPPED if while_landing else reason)
+        board.bench.faults.clear()
+        assert stays_off(board, 0.5)
+
+
+def test_encoders_that_do_not_follow_a_strong_thrust_are_frozen():
+    board = board_for("helicopter")
+    link = armed(board, Mode.HOST)
+    board.bench.faults.add(Fault.SENSOR_FROZEN)
+    for _ in range(102):
+        link.tick()
+        link.act([15, 15])
+    assert is_off(board)
+    assert board.reason is Reason.SENSOR_FROZEN
+
+
+def test_it_is_zeroed_only_at_rest():
+    board = board_for("helicopter")
+    simulation = board.bench.simulation
+    for count in range(600):  # someone waves it about as the program starts
+        simulation["elevation"], simulation["elevation_rate"] = 0.1 * math.sin(count / 50), 0
+        board.step()
+        assert board.hindrance is Reason.NOT_AT_REST
+    assert ready(connect(board)).tick().readings[0] == pytest.approx(math.radians(-27), abs=1e-3)
+
+
+def test_a_zero_taken_while_it_was_held_up_is_mended_when_it_comes_down():
+    board = board_for("helicopter")
+    for _ in range(400):
+        board.bench.simulation["elevation"], board.bench.simulation["elevation_rate"] = 0, 0
+        board.step()
+    board.run(0.6)
+    assert board.hindrance is Reason.SENSOR_IMPLAUSIBLE
+    assert ready(connect(board)).tick().readings[0] == pytest.approx(math.radians(-27), abs=1e-3)
+
+
+def test_its_signs_belong_to_the_port():
+    link = connect(board_for("helicopter"))
+    with pytest.raises(RefusedError):
+        link.configure(replace(link.settings(), flipped_outputs=1))
