@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl2mcu.codegen.kernels.cpus import find_cpu
-from rl2mcu.codegen.kernels.measure.image import Measurement
+from rl2mcu.codegen.kernels.measure.image import Image, Measurement
 
-__all__ = ["Measurement", "can_run", "measure"]
+__all__ = ["Measurement", "can_run", "link", "measure"]
 
 
 def can_run(cpu: str) -> bool:
@@ -21,6 +21,17 @@ def can_run(cpu: str) -> bool:
     if cpu == "avr":
         return all(map(which, ("avr-gcc", "simavr")))
     return bool(find_cpu(cpu).zig_flags)
+
+
+def link(files: Mapping[str, str], cpu: str, *, flags: Sequence[str] = ()) -> Image:
+    """All that `bench` reaches, to be weighed and not run."""
+    if cpu == "avr":
+        from rl2mcu.codegen.kernels.measure import avr
+
+        return avr.link(files, flags)
+    from rl2mcu.codegen.kernels.measure import arm
+
+    return arm.link(files, find_cpu(cpu), False, flags)
 
 
 def measure(

@@ -27,7 +27,7 @@ def measure(
     files: Mapping[str, str], inputs: Floats, outputs: int, flags: Sequence[str]
 ) -> Measurement:
     """On an ATmega328P, or on an ATmega2560 what is too large for it."""
-    alone = link(files, flags)
+    alone = link(files, (*flags, "-fno-lto"))  # which leaves each function's stack on record
     ram = alone.ram_bytes + 4 * (inputs.shape[1] + outputs) + HARNESS_RAM
     flash = alone.flash_bytes + inputs.nbytes + HARNESS_FLASH
     mcu = SMALL if flash <= SMALL_FLASH and ram + sum(alone.frames) <= SMALL_RAM else LARGE
@@ -49,9 +49,8 @@ def measure(
 
 
 def link(files: Mapping[str, str], flags: Sequence[str]) -> Image:
-    """Only what `bench` reaches, to be weighed and not run."""
     bare = ("-nostartfiles", "-Wl,--entry=bench", "-Wl,--undefined=bench", "-fstack-usage")
-    return link_with_gcc("avr-gcc", files, (*_options(LARGE, flags), *bare, "-fno-lto"))
+    return link_with_gcc("avr-gcc", files, (*_options(LARGE, flags), *bare))
 
 
 def _options(mcu: str, flags: Sequence[str]) -> tuple[str, ...]:
