@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.fixed.features import lower_features
@@ -67,11 +66,6 @@ class Trial:
                 near = DEFAULT_TOLERANCE * np.median(behind[:, :1]) if behind.size else 0
                 clear &= (behind > near).all(axis=1)
         return clear.reshape(self.inputs.shape[:2]).astype(np.float64)
-
-    @property
-    def spread_runs(self) -> NDArray[np.bool_]:
-        """Which runs are drawn evenly from the whole box."""
-        return np.arange(self.inputs.shape[1]) % 4 == 1
 
     def errors(self, outputs: Floats) -> Array:
         """The largest error in each output."""

@@ -88,13 +88,14 @@ def known_vectors(
 ) -> NDArray[np.int32]:
     """For the self-test, tick by tick: inputs, then outputs, or for float C the bounds of each.
 
-    They are those whose outputs are least extreme, since a saturated output hides a fault.
+    Their outputs are unusual but not saturated, since damaged weights could give either by chance.
     """
     ticks = 3 if has_memory(trial.actor) else 1
     expected = trial.expected[:ticks]
-    middle = (trial.expected.max(axis=(0, 1)) + trial.expected.min(axis=(0, 1))) / 2
-    extremity = np.abs((expected - middle) / allowed).sum(axis=(0, 2))
-    order = np.lexsort((extremity, ~trial.spread_runs, -trial.decisive[:ticks].min(axis=0)))
+    least, usual, most = np.percentile(trial.expected, [0, 50, 100], axis=(0, 1))
+    saturated = (np.minimum(expected - least, most - expected) < 20 * allowed).sum(axis=(0, 2))
+    unusual = np.abs((expected - usual) / allowed).sum(axis=(0, 2))
+    order = np.lexsort((-unusual, saturated, -trial.decisive[:ticks].min(axis=0)))
     runs = order[: 1 if ticks > 1 else 2]
     inputs = to_fixed(trial.inputs[:ticks, runs], ports.inputs).reshape(-1, len(ports.inputs))
     if program:

@@ -64,7 +64,7 @@ def curve(
         t, y = (x - starts[piece]) << ups[piece], terms[piece, 3]
         for power in (2, 1, 0):
             y = times(y, t) + terms[piece, power]
-        return np.clip(y, low, high)
+        return np.asarray(np.clip(y, low, high))
 
     format = Format(*(np.full(source.width, number) for number in (bits, low, high)))
     table = np.r_[first, last, low, high, records(starts, ups, *terms.T).ravel()]

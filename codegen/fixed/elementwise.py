@@ -99,7 +99,7 @@ def normalise(source: Step, epsilon: float) -> Step:
     was, count = source.format, source.width
     real_floor = math.sqrt(count * epsilon)
     longest = math.hypot(real_floor, *was.real(was.magnitude))
-    common = min(was.bits.min(), bits_to_fit(longest))
+    common = int(min(was.bits.min(), bits_to_fit(longest)))
     down, floor = shift_between(was.bits, common), max(1, round(real_floor * 2.0**common))
     gain_bits = int(bits_to_fit(math.sqrt(count)))
     gain = round(math.sqrt(count) * 2**gain_bits)

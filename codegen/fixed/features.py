@@ -65,7 +65,7 @@ def lower_features(features: Features, rig: Rig) -> FixedFeatures:
         for number, row in zip(filters, features.start, strict=True)
     ]
     advance = [
-        line for line, used in zip(fed_back, features.feedback.any(axis=0), strict=True) if used
+        line for line, gains in zip(fed_back, features.feedback.T, strict=True) if gains.any()
     ]
     for i, row in enumerate(np.hstack([features.a, features.b, features.feedback])):
         was = filters[i]
@@ -108,7 +108,8 @@ def _look(features: Features, filters: Sequence[Number], x: Sequence[Number]) ->
         bits = int(bits_to_fit(reach, WIDTH))
         return _sum(name, bits, reach, terms_of(row, numbers, bits))
 
-    sums, lines = {i: mixed(f"feature[{i}]", row) for i, row in enumerate(rows)}, []
+    sums = {i: mixed(f"feature[{i}]", row) for i, row in enumerate(rows)}
+    lines: list[Line] = []
     for first in features.rotated:
         world = [mixed(f"world[{len(lines) + i}]", rows[first + i]) for i in range(3)]
         lines += world

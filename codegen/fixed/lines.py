@@ -79,7 +79,7 @@ class Line:
 
 def terms_of(row: Floats, numbers: Sequence[Number], bits: int) -> tuple[Term, ...]:
     """row·numbers with `bits` fraction bits, which must leave the sum within WIDTH."""
-    parts = [(float(row[i]), numbers[i]) for i in np.flatnonzero(row)]
+    parts = [(float(row[i]), numbers[i]) for i in np.flatnonzero(row).tolist()]
     terms = tuple(_term(gain, number, bits) for gain, number in parts)
     if len(terms) != 2 or None in (terms[0].factor, terms[1].factor):
         return terms

@@ -107,7 +107,7 @@ def shift_between(more_bits: ArrayLike, fewer_bits: ArrayLike) -> Ints:
 
 def times(a: Ints, b: Ints | int) -> Ints:
     """a·b / 2**32, rounded."""
-    return (a * b + 2**31) >> 32
+    return np.asarray((a * b + 2**31) >> 32)
 
 
 def records(*columns: Ints) -> Ints:
