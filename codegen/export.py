@@ -16,7 +16,7 @@ from rl2mcu.codegen.fixed.lower import lower
 from rl2mcu.codegen.fixed.program import Program
 from rl2mcu.codegen.fixed.search import cheapest, reference_errors
 from rl2mcu.codegen.fixed.source import fixed_body
-from rl2mcu.codegen.fixed.table import ENCODINGS, has_table
+from rl2mcu.codegen.fixed.table import ENCODINGS, far_bytes, has_table
 from rl2mcu.codegen.graph import Array
 from rl2mcu.codegen.kernels.cpus import find_cpu
 from rl2mcu.codegen.kernels.quantise import TooCoarseError
@@ -76,6 +76,11 @@ class Export:
     @property
     def blob(self) -> bytes:
         return self.weights.content
+
+    @property
+    def data_bytes(self) -> int:
+        """The blob, and any table too large to be in it."""
+        return len(self.blob) + (far_bytes(self.program.action) if self.program else 0)
 
     @property
     def hash(self) -> int:

@@ -21,7 +21,6 @@ SCORE_LOSS = 0.01
 """The share of its closed-loop score that a table may lose to a coarser grid."""
 _GRIDS_TRIED = 4
 _EDGE_BYTES = 4
-_LARGEST_CODE = 8192
 
 Make = Callable[..., Export]
 Score = Callable[[Controller], float]
@@ -39,9 +38,9 @@ def policy_bytes(exported: Export) -> int:
 
 
 def _most_bytes(exported: Export) -> int:
-    """With a tenth more code, as other compilers and options may make. A far table is no code."""
+    """With a tenth more code, as other compilers and options may make."""
     size = policy_bytes(exported)
-    return size + min(size - len(exported.blob), _LARGEST_CODE) // 10
+    return size + (size - exported.data_bytes) // 10
 
 
 def export_within(

@@ -15,7 +15,7 @@ from rl2mcu.codegen.trial import Trial, has_memory, play, to_fixed, to_real
 from rl2mcu.errors import CheckError
 
 _EMULATED_TICKS = 12
-_LARGEST_AVR_OBJECT = 32_767
+LARGEST_AVR_OBJECT = 32_767
 _OUR_FAULT = "This is a fault in rl2mcu: please report it, with the policy."
 
 
@@ -49,10 +49,10 @@ def require_within(errors: Array, allowed: Array, ports: Ports, arithmetic: str)
 
 
 def require_addressable(blob: bytes, cpu: str) -> None:
-    if cpu == "avr" and len(blob) > _LARGEST_AVR_OBJECT:
+    if cpu == "avr" and len(blob) > LARGEST_AVR_OBJECT:
         raise CheckError(
             f"the weights take {len(blob):,} bytes, and an AVR holds at most "
-            f"{_LARGEST_AVR_OBJECT:,} in one piece: use a smaller network, or an Arm board"
+            f"{LARGEST_AVR_OBJECT:,} in one piece: use a smaller network, or an Arm board"
         )
 
 

@@ -36,6 +36,11 @@ def table_bytes(shape: Sequence[int], encoding: str) -> int:
     return math.ceil(math.ceil(math.prod(bins) / cells) * bits / 8)
 
 
+def far_bytes(action: Step | None) -> int:
+    """Of a table that lies outside the blob."""
+    return action.stored.nbytes if isinstance(action, _FarTable) else 0
+
+
 def cell(features: Step, edges: tuple[Array, ...]) -> Step:
     """The index of the cell, counted with the last feature fastest."""
     axes = [

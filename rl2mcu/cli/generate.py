@@ -22,6 +22,13 @@ OutputOption = Annotated[
 NormalizeOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Stable-Baselines3's VecNormalize statistics.")
 ]
+PreciseOption = Annotated[
+    bool, typer.Option("--precise", help="32-bit throughout, with room for any later weights.")
+]
+EncodingOption = Annotated[
+    str | None,
+    typer.Option(help="For a Q-table: action (the default), int4, int8, int16 or float32."),
+]
 MaxBytesOption = Annotated[
     int | None, typer.Option(metavar="N", help="The most for the policy's own code and data.")
 ]
@@ -39,13 +46,8 @@ def generate(
     input_range: InputRangeOption = None,
     calibrate: CalibrateOption = None,
     tolerance: ToleranceOption = None,
-    precise: Annotated[
-        bool, typer.Option("--precise", help="32-bit throughout, with room for any later weights.")
-    ] = False,
-    encoding: Annotated[
-        str | None,
-        typer.Option(help="For a Q-table: action (the default), int4, int8, int16 or float32."),
-    ] = None,
+    precise: PreciseOption = False,
+    encoding: EncodingOption = None,
     max_bytes: MaxBytesOption = None,
     task: TaskOption = None,
     output: OutputOption = None,

@@ -108,7 +108,7 @@ def generate(
         max_error=exported.max_error,
         tolerance=float(exported.design.allowed[exported.errors.argmax()]),
         checked=exported.checked,
-        weight_bytes=len(exported.blob),
+        weight_bytes=exported.data_bytes,
         shape=exported.shape,
         hash=exported.hash,
         notes=notes,
