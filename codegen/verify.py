@@ -14,7 +14,8 @@ from rl2mcu.codegen.render import fill
 from rl2mcu.codegen.trial import Trial, has_memory, play, to_fixed, to_real
 from rl2mcu.errors import CheckError
 
-_EMULATED_TICKS = 12
+# Emulation is slow, so the more source there is, the fewer ticks it gets.
+_EMULATED_TICKS, _EMULATED_SOURCE_BYTES = 12, 6_000_000
 LARGEST_AVR_OBJECT = 32_767
 _OUR_FAULT = "This is a fault in rl2mcu: please report it, with the policy."
 
@@ -73,7 +74,8 @@ def on_target(
         return said
     if not can_run(cpu):
         return f"its portable twin was {said}; the {cpu} code was not run, for want of its tools"
-    inputs = trial.inputs.reshape(-1, trial.inputs.shape[-1])[:_EMULATED_TICKS]
+    ticks = min(_EMULATED_TICKS, 1 + _EMULATED_SOURCE_BYTES // sum(map(len, files.values())))
+    inputs = trial.inputs.reshape(-1, trial.inputs.shape[-1])[:ticks]
     expected = play(twin, inputs[:, None])[:, 0]
     sources = {**files, "bench-entry.c": fill("bench.c.j2", name=name)}
     outputs = measure(sources, cpu, inputs, expected.shape[1]).outputs
