@@ -22,27 +22,35 @@ class Backup(Declared):
     trim: float
     """In SI units, as the next firmware may scale its readings otherwise."""
     settings: Settings
+    serial_number: str | None = None
+    """Of the board's USB port. Only a board that has one can be told from another later."""
 
     @classmethod
-    def of(cls, link: Link) -> Self:
-        return cls(wiring=_wiring(link.rig), trim=link.trim(), settings=link.settings())
-
-    @property
-    def is_blank(self) -> bool:
-        return replace(self.settings, imu=b"") == Settings()
+    def take(cls, link: Link, serial_number: str | None = None) -> Self | None:
+        """None for a board that holds nothing. Until it is restored, the backup is also on disk,
+        as an upload that fails half way leaves a board that cannot be asked again."""
+        settings = link.settings()
+        if replace(settings, imu=b"") == Settings():
+            return None
+        backup = cls(
+            wiring=_wiring(link.rig),
+            trim=link.trim(),
+            settings=settings,
+            serial_number=serial_number,
+        )
+        if serial_number:
+            write_whole(_file(serial_number), backup.model_dump_json(indent=2))
+        return backup
 
     def restore(self, link: Link) -> bool:
         """False if the board is now for another rig."""
-        if self.wiring != _wiring(link.rig):
-            return False
-        link.configure(self.settings)
-        link.set_trim(self.trim)
-        link.store(Region.SETTINGS)
-        return True
-
-    def keep(self, serial_number: str) -> None:
-        """On disk, for when an upload fails half way and leaves a board that cannot be asked."""
-        write_whole(_file(serial_number), self.model_dump_json(indent=2))
+        if fits := self.wiring == _wiring(link.rig):
+            link.configure(self.settings)
+            link.set_trim(self.trim)
+            link.store(Region.SETTINGS)
+        if self.serial_number:  # or one day it would bring back signs that no longer hold
+            _file(self.serial_number).unlink(missing_ok=True)
+        return fits
 
     @classmethod
     def kept(cls, serial_number: str) -> Self | None:

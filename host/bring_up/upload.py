@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from rl2mcu.errors import CheckError, InputError
@@ -79,21 +79,14 @@ def _save(port: UsbPort) -> Backup | None:
     if port.in_bootloader:
         say(
             f"The board on {port.device} is in its bootloader, so its settings cannot be read: "
-            "it gets back those that an earlier flash saved, if any."
+            "if a flash that failed has saved them, it gets those back."
         )
         return None
-    wire = SerialWire(port.device)
-    try:
-        link = Link(wire)
-    except (LinkLostError, InputError):  # a new board, or one with other firmware
-        wire.close()
-        return None
-    with link:
-        link.stop()
-        link.settle()
-        backup = Backup.of(link)
-    if backup.is_blank:
-        return None
-    if port.serial_number:
-        backup.keep(port.serial_number)
-    return backup
+    with closing(SerialWire(port.device)) as wire:
+        try:
+            link = Link(wire)
+            link.stop()
+            return Backup.take(link, port.serial_number)
+        except (LinkLostError, InputError):
+            say("No rl2mcu firmware of this version answers, so there are no settings to save.")
+            return None

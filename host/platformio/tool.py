@@ -46,6 +46,10 @@ def upload_project(project: Path, board: Board, port: str, *, offline: bool) -> 
 def _pio_run(
     project: Path, target: str, offline: bool, upload_port: str | None = None
 ) -> tuple[int, list[str]]:
+    if "$" in str(project.absolute()):
+        raise InputError(
+            f"PlatformIO takes the $ in {project.absolute()} for a variable: rename it"
+        )
     environment = os.environ | {
         "PLATFORMIO_SETTING_ENABLE_TELEMETRY": "no",
         "PLATFORMIO_DISABLE_UPGRADE_CHECK": "true",

@@ -23,7 +23,7 @@ from rl2mcu.host.samd21.watchdog import ClockGenerators, Watchdog
 from rl2mcu.host.virtual.motorcycle import MotorcycleBench
 
 CYCLES_PER_INSTRUCTION = 2
-"""More than the chip averages, so that the model overstates how long computing takes."""
+"""A round figure for a mix of 1- to 3-cycle instructions and the flash's wait states."""
 SLICE, MASKED_SLICE, HANDLER_INSTRUCTIONS = 400, 7, 100
 LONGEST_IDLE_SKIP = 256 * CYCLES_PER_MICRO
 BOOTLOADER_CYCLES = SAMD21.clock_hz // 2

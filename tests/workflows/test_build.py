@@ -22,7 +22,7 @@ def project_for(folder, board, name="motorcycle"):
 
 
 def test_the_mega_builds_in_an_awkward_folder_and_balances(tmp_path):
-    folder = tmp_path / "mon vélo (2)"
+    folder = tmp_path / "mon vélo (2) [l'été] #1 & co; x"
     generate(linear_policy("motorcycle"), folder, board="megaatmega2560")
     built = rl2mcu_json("build", folder, "--offline")
     assert built["warnings"] == []
@@ -74,6 +74,8 @@ def test_what_cannot_be_built_offline_is_refused_with_the_cure(tmp_path, monkeyp
         build(tmp_path)
     with pytest.raises(InputError, match="only for the uno and megaatmega2560"):
         build(project_for(tmp_path / "nano", "nano_33_iot"), offline=True)
+    with pytest.raises(InputError, match="for a variable"):
+        build(project_for(tmp_path / "$HOME", "uno"), offline=True)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=r"needs avr-gcc.*apt install"):
         build(project_for(tmp_path / "uno", "uno"), offline=True)

@@ -16,8 +16,9 @@ from rl2mcu.host.samd21.board import ImageBoard
 from rl2mcu.host.virtual.bench import Fault
 from rl2mcu.workflows.flash import flash
 from tests.command import rl2mcu_json
+from tests.firmware import hil_card
 from tests.firmware.desk import armed, is_off, stays_off, task_named, ticks
-from tests.served import policy_file
+from tests.served import policy_file, running
 from tests.simavr.atmega import Atmega, bench_for, boot
 from tests.simavr.usb_port import UnoPort, plugged_in
 
@@ -121,3 +122,15 @@ def test_a_busy_or_missing_port_is_named_before_anything_is_built(tmp_path):
             with pytest.raises(InputError, match=words):
                 flash(policy, "uno", port, project=tmp_path / "project")
     assert not (tmp_path / "project/.pio").exists()
+
+
+def test_for_the_quanser_it_starts_the_program_until_ctrl_c(tmp_path):
+    card, policy = hil_card.Card(task_named("helicopter")), policy_file(tmp_path, "helicopter")
+    options = ("--board", "quanser", "-o", tmp_path / "project")
+    with hil_card.plugged_in(card, tmp_path), running("flash", policy, *options) as flashing:
+        flashed = flashing.next_line()
+        with connect(flashed["port"]) as link:
+            assert link.identity.policy_hash == flashed["policy_hash"]
+            assert link.tick().state is State.DISARMED
+    assert flashing.returncode == 0
+    assert (card.volts, card.is_open) == ([0, 0], False)

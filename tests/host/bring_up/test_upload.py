@@ -9,6 +9,7 @@ from rl2mcu.errors import CheckError, InputError
 from rl2mcu.firmware.boards import BOARDS
 from rl2mcu.firmware.protocol import Region
 from rl2mcu.host.bring_up import upload
+from rl2mcu.host.bring_up.backup import Backup
 from rl2mcu.host.link import usb
 from rl2mcu.host.link.link import connect
 from tests.served import Socket, new_board
@@ -79,6 +80,7 @@ def test_settings_outlive_an_upload_that_left_the_board_in_its_bootloader(
     device, backup = upload_by(desk.succeed, desk, monkeypatch)
     assert "in its bootloader" in capsys.readouterr().err
     assert trim_after_restoring(device, backup) == pytest.approx(0.03)
+    assert Backup.kept(backup.serial_number) is None
 
 
 def test_settings_are_not_given_to_another_rig(desk, monkeypatch):

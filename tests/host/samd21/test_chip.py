@@ -111,7 +111,7 @@ def test_settings_and_weights_outlive_the_power(nano):
 def test_a_backup_gives_a_freshly_uploaded_board_its_settings_again(nano):
     with ready(connect(boot(nano))) as link:
         link.configure(replace(link.settings(), flipped_readings=4, trim=-12345))
-        backup = Backup.of(link)
+        backup = Backup.take(link)
     assert backup.settings.imu_saved
     fresh = boot(nano)
     with connect(fresh) as link:
