@@ -1,11 +1,25 @@
 """What a learner is given from a rig, and what it hands back. It never sees the link."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from rl2mcu.policy import Policy
-from rl2mcu.rig import Floats
+import numpy as np
+from pydantic import Field
+
+from rl2mcu.policy import Mixing, Network, Policy
+from rl2mcu.rig import Declared, Floats
 from rl2mcu.trainer.run import State
+
+
+class LessonSettings(Declared):
+    """The `[lesson]` section of a task file."""
+
+    test_seconds: float = Field(default=20.0, gt=0)
+    """How long a policy is tested for, and at most a sixth of the lesson."""
+    steady_seconds: float = Field(default=1.0, ge=0, le=60)
+    """How long the rig must have been ready before it is started."""
+    ppo: dict[str, Any] = Field(default_factory=dict)
+    """What PPO does otherwise on a rig than in simulation."""
 
 
 class Recording(NamedTuple):
@@ -20,6 +34,11 @@ class Recording(NamedTuple):
     fell: bool
     """Nothing follows the last tick. Otherwise the recording was only cut short."""
 
+    def in_steps(self, hold: int) -> "Recording":
+        """As a simulated environment shows it: `hold` ticks make a step."""
+        seen = np.vstack([self.features[:-1:hold], self.features[-1]])
+        return Recording(seen, means(self.commands, hold), means(self.rewards, hold), self.fell)
+
 
 @dataclass(frozen=True)
 class Exploration:
@@ -31,6 +50,15 @@ class Exploration:
     """Ticks between draws."""
     epsilon: float = 0.0
     """For discrete actions, the chance that a draw picks one at random."""
+
+    @classmethod
+    def of_actions(cls, head: Mixing, deviation: Floats, hold: int) -> "Exploration":
+        """Independent noise on each action, as it reaches the commands."""
+        spread = head.matrix * deviation
+        outputs, actions = spread.shape
+        if actions > outputs:
+            return cls(np.linalg.qr(spread.T, mode="r").T, hold)
+        return cls(np.pad(spread, [(0, 0), (0, outputs - actions)]), hold)
 
 
 class Behaviour(NamedTuple):
@@ -56,3 +84,20 @@ class RigLearner(Protocol):
         """All that `restore` needs, but for what the log holds."""
 
     def restore(self, state: State) -> None: ...
+
+
+def means(rows: Floats, hold: int) -> Floats:
+    """Of each `hold` rows, and of those left over."""
+    firsts = np.arange(0, len(rows), hold)
+    counts = np.diff(firsts, append=len(rows)).astype(np.float32)
+    return np.add.reduceat(rows, firsts) / counts[:, None]
+
+
+def actions_of(network: Network, features: Floats) -> Floats:
+    """Before mixing and limits, which no other form of a policy lets one see."""
+    values = (features - network.mean) * network.scale
+    for layer in network.layers:
+        values = values @ layer.weight.T + layer.bias
+        if layer.activation != "linear":
+            values = np.tanh(values) if layer.activation == "tanh" else np.maximum(values, 0)
+    return values

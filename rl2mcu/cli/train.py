@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from rl2mcu.cli.rig_options import SetOption, by_name
 from rl2mcu.cli.shared import JsonOption, print_json, print_rows
 
 
@@ -18,20 +19,52 @@ def train(
         Path | None, typer.Option("--from", metavar="POLICY", help="Begin with this policy.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in RUN.")] = False,
+    port: Annotated[
+        str | None,
+        typer.Option(help="Learn on the rig at a serial device, a pyserial URL, auto or virtual."),
+    ] = None,
+    on: Annotated[
+        str | None,
+        typer.Option(metavar="board|host", help="Where the policy runs; the board, if it can."),
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="Of rig time in all; 10 if unset.")] = None,
+    parameters: SetOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Learn a policy for a task, and write RUN/policy.onnx."""
+    """Learn a policy for a task, in simulation or on a rig, and write RUN/policy.onnx."""
     from rl2mcu.workflows.train import train
 
-    trained = train(task, output, algo=algo, seed=seed, steps=steps, start=start, resume=resume)
+    trained = train(
+        task,
+        output,
+        algo=algo,
+        seed=seed,
+        steps=steps,
+        start=start,
+        resume=resume,
+        port=port,
+        on=on,
+        minutes=minutes,
+        parameters=by_name(parameters),
+    )
     if json:
         print_json(trained)
         return
-    print_rows(
-        [
-            ("Policy", trained.policy),
-            ("Report", trained.report),
-            ("Training", f"{trained.steps:,} steps in {trained.seconds:.1f} s"),
-            ("Reward", f"{trained.reward:.3g} a step"),
+    rows = [
+        ("Policy", trained.policy),
+        ("Report", trained.report),
+        ("Training", f"{trained.steps:,} steps in {trained.seconds:.1f} s"),
+    ]
+    if rig := trained.rig:
+        rows += [
+            ("Rig time", f"{trained.rig_seconds / 60:.1f} min in {rig.episodes} episodes"),
+            ("Link", f"policy on the {rig.on}, {rig.missed} ticks missed, {rig.lost} lost"),
+            ("Log", rig.log),
+            *(
+                (title, f"{test.seconds:.1f} s within the limits, reward {test.reward:.3g} a step")
+                for title, test in (("First test", rig.first_test), ("Best test", rig.best_test))
+            ),
         ]
-    )
+    else:
+        rows.append(("Reward", f"{trained.reward:.3g} a step"))
+    print_rows(rows)

@@ -1,20 +1,19 @@
 """Train a policy for a task, into a run folder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from zlib import crc32
+from typing import TYPE_CHECKING
 
-from rl2mcu.errors import InputError, unknown
-from rl2mcu.policy_file import load_policy, save_policy, to_onnx
+from rl2mcu.errors import InputError
+from rl2mcu.policy_file import load_policy
 from rl2mcu.terminal import say
+from rl2mcu.trainer.course import Course, open_course
 from rl2mcu.trainer.run import Learner, Run
 from rl2mcu.trainer.task import load_task
 
-# Each is called with (task, seed, steps, start), and imported only when chosen.
-LEARNERS = {
-    "ppo": ("rl2mcu.trainer.ppo.learner", "PpoLearner"),
-}
+if TYPE_CHECKING:
+    from rl2mcu.workflows.teaching import Taught
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,10 @@ class Trained:
     seconds: float
     """Spent learning, without imports and compilation."""
     rig_seconds: float
-    """Spent on a rig; 0 in simulation."""
+    """Spent on a rig, with five for each start from rest; 0 in simulation."""
     reward: float
-    """The mean for a step at the end, with exploration noise."""
+    """The mean for a step: at the end and with exploration noise, or in a rig's best test."""
+    rig: "Taught | None" = None
 
 
 def train(
@@ -41,39 +41,39 @@ def train(
     start: str | Path | None = None,
     resume: bool = False,
     report: bool = True,
+    port: str | None = None,
+    on: str | None = None,
+    minutes: float | None = None,
+    parameters: Mapping[str, float | str] | None = None,
 ) -> Trained:
-    """Options left out are the resumed run's, else PPO, seed 0 and the task's own step count."""
-    loaded = load_task(task)
-    run = Run(Path(output), resume)
-    algo = algo or run.recipe.get("algorithm", "ppo")
-    seed = run.recipe.get("seed", 0) if seed is None else seed
-    steps = run.recipe.get("step count") if steps is None else steps
-    if algo not in LEARNERS:
-        raise InputError(unknown("algorithm", algo, LEARNERS))
-    if seed < 0 or (steps is not None and steps < 1):
-        raise InputError("the seed must be at least 0, and the steps at least 1")
-    if start is None and run.recipe.get("starting policy"):
-        start = run.start_path
-    first = load_policy(Path(start)) if start else None
-    run.follow(
-        {
-            "task": loaded.data,
-            "algorithm": algo,
-            "seed": seed,
-            "step count": steps,
-            "starting policy": first and crc32(to_onnx(first).graph.SerializeToString()),
-        }
+    """Options left out are the resumed run's, else PPO, seed 0 and the task's own step count.
+
+    With a `port` it learns on that rig for ten `minutes` of rig time, the policy running `on` the
+    board if that can take it, else on the host. `parameters` change the virtual board's plant.
+    """
+    if port is None and (on or minutes is not None or parameters):
+        raise InputError("--on, --minutes and --set are for learning on a rig: add --port")
+    if port is not None and steps is not None:
+        raise InputError("--steps is for simulation: on a rig, give --minutes")
+    course = open_course(
+        load_task(task),
+        Path(output),
+        algo=algo,
+        seed=seed,
+        steps=steps,
+        start=load_policy(Path(start)) if start else None,
+        resume=resume,
+        on_rig=port is not None,
     )
-
-    def make_learner() -> Learner:
-        module, name = LEARNERS[algo]
-        learner: Learner = getattr(import_module(module), name)(loaded, seed, steps, first)
-        if first:
-            save_policy(first, run.start_path)
-        return learner
-
+    run, taught = course.run, None
     try:
-        learner = run.train(f"Training {loaded.name}", make_learner)
+        if port is None:
+            run.train(f"Training {course.task.name}", lambda: _learner(course))
+        else:
+            from rl2mcu.workflows.teaching import teach
+
+            taught = teach(course, port, on, minutes, parameters)
+            run = Run(run.folder, resume=True)  # as the learner's process left it
     except KeyboardInterrupt:
         if run.policy_path.exists():
             say(f"Stopped. {run.policy_path} is the policy so far; add --resume to go on.")
@@ -81,13 +81,22 @@ def train(
     if report:
         from rl2mcu.trainer.report.training import write_training_report
 
-        write_training_report(run.report_path, loaded, learner.policy(), run.metrics)
+        policy = load_policy(run.policy_path)
+        write_training_report(run.report_path, course.task, policy, run.metrics)
+    last = run.metrics[-1]
     return Trained(
         policy=run.policy_path,
         metrics=run.metrics_path,
         report=run.report_path if report else None,
-        steps=learner.steps,
+        steps=int(last["steps"]),
         seconds=run.seconds,
-        rig_seconds=0.0,
-        reward=run.metrics[-1]["reward"],
+        rig_seconds=last.get("rig_seconds", 0.0),
+        reward=taught.best_test.reward if taught else last["reward"],
+        rig=taught,
     )
+
+
+def _learner(course: Course) -> Learner:
+    learner = course.learner()
+    course.keep_start()
+    return learner

@@ -1,0 +1,115 @@
+"""An object that lives in another process, where it cannot take the GIL from the control loop.
+
+multiprocessing would run the user's script again in that process, so this starts a module.
+"""
+
+import copyreg
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from rl2mcu.errors import CheckError
+from rl2mcu.trainer.task import Task
+
+Resident = TypeVar("Resident")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+NICENESS = 10
+
+# A user's plant is a function in a file that no import finds.
+copyreg.pickle(Task, lambda task: (Task, (task.data, task.origin)))
+
+
+class Worker(Generic[Resident]):
+    """Calls are done in order. With `here`, they are done at once and in this process."""
+
+    def __init__(self, make: Callable[[], Resident], *, here: bool) -> None:
+        self._home = _Home(make)
+        self._process: subprocess.Popen[bytes] | None = None
+        if not here:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | ONE_THREAD,
+            )
+            self._courier = ThreadPoolExecutor(1, "courier")
+            self._courier.submit(self._exchange, make)
+
+    def call(
+        self,
+        method: Callable[Concatenate[Resident, Arguments], Result],
+        *arguments: Arguments.args,
+        **_: Arguments.kwargs,
+    ) -> Future[Result]:
+        if self._process:
+            return self._courier.submit(self._exchange, (method, *arguments))
+        done: Future[Result] = Future()
+        done.set_result(self._home.do(method, *arguments))
+        return done
+
+    def close(self) -> None:
+        """At once, whatever it is doing."""
+        if self._process:
+            self._process.kill()
+            self._courier.shutdown(cancel_futures=True)
+            with suppress(OSError), self._process:
+                pass
+
+    def _exchange(self, message: object) -> Any:
+        assert self._process and self._process.stdin and self._process.stdout
+        try:
+            pickle.dump(message, self._process.stdin)
+            self._process.stdin.flush()
+            answer = pickle.load(self._process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            raise CheckError("the learning process was killed: go on with --resume") from error
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+class _Home:
+    """Makes the resident at the first call, which thus gets its errors."""
+
+    def __init__(self, make: Callable[[], object]) -> None:
+        self._make = make
+        self._resident: object = None
+
+    def do(self, method: Callable[..., Result], *arguments: object) -> Result:
+        self._resident = self._resident or self._make()
+        return method(self._resident, *arguments)
+
+
+def _serve() -> None:
+    """Until the parent's end of the pipe closes, however the parent ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.nice(NICENESS)
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a user's plant prints must not get among the answers
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), answers:
+        home = _Home(pickle.load(sys.stdin.buffer))
+        answer: object = None
+        while True:
+            pickle.dump(answer, answers)
+            answers.flush()
+            call = pickle.load(sys.stdin.buffer)
+            try:
+                answer = home.do(*call)
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                answer = error
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,91 @@
+"""What a run folder trains and how, whether in simulation or on a rig."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, cast
+from zlib import crc32
+
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.policy import Policy
+from rl2mcu.policy_file import load_policy, save_policy, to_onnx
+from rl2mcu.trainer.rig_learner import RigLearner
+from rl2mcu.trainer.run import Learner, Run
+from rl2mcu.trainer.task import Task
+
+# For simulation and for a rig, below rl2mcu.trainer. Each is imported only when chosen.
+LEARNERS = {
+    "ppo": ("ppo.learner.PpoLearner", "ppo.on_rig.PpoOnRig"),
+    "sac": ("sac.learner.SacLearner", "sac.on_rig.SacOnRig"),
+}
+
+
+@dataclass(frozen=True)
+class Course:
+    task: Task
+    run: Run
+    algorithm: str
+    seed: int
+    steps: int | None
+    start: Policy | None
+
+    def learner(self) -> Learner:
+        make = _imported(LEARNERS[self.algorithm][0])
+        return cast(Learner, make(self.task, self.seed, self.steps, self.start))
+
+    def rig_learner(self) -> RigLearner:
+        make = _imported(LEARNERS[self.algorithm][1])
+        return cast(RigLearner, make(self.task, self.seed, self.start))
+
+    def keep_start(self) -> None:
+        """So that resuming does not depend on a file outside the folder."""
+        if self.start:
+            save_policy(self.start, self.run.start_path)
+
+
+def open_course(
+    task: Task,
+    folder: Path,
+    *,
+    algo: str | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    start: Policy | None = None,
+    resume: bool = False,
+    on_rig: bool = False,
+) -> Course:
+    """Options left out are the resumed run's, else PPO, seed 0 and the task's own step count."""
+    run = Run(folder, resume)
+    algo = algo or run.recipe.get("algorithm", "ppo")
+    seed = run.recipe.get("seed", 0) if seed is None else seed
+    steps = run.recipe.get("step count") if steps is None else steps
+    if algo not in LEARNERS:
+        raise InputError(unknown("algorithm", algo, LEARNERS))
+    if seed < 0 or (steps is not None and steps < 1):
+        raise InputError("the seed must be at least 0, and the steps at least 1")
+    if on_rig and task.gym:
+        raise InputError(f"{task.name} has no reward that a rig could earn: write a task file")
+    if run.recipe.get("on a rig", on_rig) != on_rig:
+        was, remedy = ("in simulation", "leave out") if on_rig else ("on a rig", "add")
+        raise InputError(
+            f"the run in {folder} was {was}: {remedy} --port, "
+            f"or train into another folder with --from {run.policy_path}"
+        )
+    if start is None and run.recipe.get("starting policy"):
+        start = load_policy(run.start_path)
+    run.follow(
+        {
+            "task": task.data,
+            "algorithm": algo,
+            "seed": seed,
+            "step count": steps,
+            "starting policy": start and crc32(to_onnx(start).graph.SerializeToString()),
+            "on a rig": on_rig,
+        }
+    )
+    return Course(task, run, algo, seed, steps, start)
+
+
+def _imported(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(f"rl2mcu.trainer.{module}"), name)

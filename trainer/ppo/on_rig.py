@@ -1,0 +1,131 @@
+"""PPO on a rig, where there is little experience and each piece is used many times."""
+
+import json
+
+import numpy as np
+from scipy.stats import truncnorm
+
+from rl2mcu.errors import InputError
+from rl2mcu.policy import Mixing, Network, Policy
+from rl2mcu.rig import Floats, bounds
+from rl2mcu.trainer.ppo.agent import Agent
+from rl2mcu.trainer.ppo.settings import PpoSettings
+from rl2mcu.trainer.ppo.update import TERMINAL, Experience
+from rl2mcu.trainer.rig_learner import (
+    Behaviour,
+    Exploration,
+    LessonSettings,
+    Recording,
+    actions_of,
+    means,
+)
+from rl2mcu.trainer.run import State
+from rl2mcu.trainer.task import Task
+
+ON_A_RIG = {
+    "horizon": 500,
+    "epochs": 10,
+    "minibatch": 128,
+    "learning_rate": 1e-3,
+    "critic_learning_rate": 3e-3,
+    "gae_lambda": 0.9,
+    "weight_decay": 0.0,
+}
+"""In place of the task's `[ppo]`. `horizon` is the fewest steps for an update."""
+SWEEPS = 3
+
+
+class PpoOnRig:
+    def __init__(self, task: Task, seed: int = 0, start: Policy | None = None) -> None:
+        if not isinstance(task.head, Mixing):
+            raise InputError("on a rig, PPO needs continuous actions: use --algo q")
+        own = task.settings("lesson", LessonSettings).ppo
+        changes = ON_A_RIG | own | {"environments": 1, "deviation": "annealed"}
+        settings = task.changed({"ppo": changes}).settings("ppo", PpoSettings)
+        self._task, self._head, self._seed = task, task.head, seed
+        self._random = np.random.default_rng(seed)
+        self.agent = Agent(task, settings, self._random, start)
+        self._batch: list[tuple[Recording, Floats]] = []
+        """With actions in place of commands, and their log probabilities."""
+        self._steps = 0
+
+    def remember(self, recording: Recording, behaviour: Behaviour | None) -> None:
+        if behaviour is None:
+            return
+        (policy, exploration), head, hold = behaviour, self._head, self._task.hold
+        assert isinstance(policy.actor, Network)
+        intended = actions_of(policy.actor, recording.features[:-1])
+        low, high = bounds(policy.rig.outputs)
+        wanted = (intended @ head.matrix.T + head.offset).clip(low, high)
+        added = unclipped_noise(wanted, recording.commands, low, high, exploration, self._random)
+        unmixing = np.linalg.pinv(head.matrix)
+        noise = means(added @ unmixing.T, hold)
+        deviation = np.linalg.norm(np.dot(unmixing, exploration.spread), axis=1)
+        each = -0.5 * (noise / deviation) ** 2 - np.log(deviation)
+        by_axis = [each[:, list(axis.actions)].sum(axis=1) for axis in self._task.axes]
+        steps = recording.in_steps(hold)._replace(commands=intended[::hold] + noise)
+        self._batch.append((steps, np.column_stack(by_axis)))
+
+    def learn(self, seconds: float, progress: float) -> dict[str, float]:
+        if sum(len(steps.rewards) for steps, _ in self._batch) < self.agent.settings.horizon:
+            return {}
+        experience, self._batch = _joined(self._batch), []
+        self.agent.anneal(progress)
+        metrics = self.agent.learn(experience)
+        self._steps += len(experience.rewards)
+        return {"critic_error": metrics["critic_error"], "kl": metrics["kl"]}
+
+    def behaviour(self) -> Behaviour:
+        return Behaviour(
+            self.agent.policy(self._task, seed=self._seed, steps=self._steps),
+            Exploration.of_actions(self._head, self.agent.deviation(), self._task.hold),
+        )
+
+    def state(self) -> State:
+        place = json.dumps([self._steps, self._random.bit_generator.state])
+        return self.agent.arrays() | {"place": np.array(place)}
+
+    def restore(self, state: State) -> None:
+        self._steps, self._random.bit_generator.state = json.loads(state["place"].item())
+        for name, array in self.agent.arrays().items():
+            array[...] = state[name]
+
+
+def unclipped_noise(
+    wanted: Floats,
+    applied: Floats,
+    low: Floats,
+    high: Floats,
+    exploration: Exploration,
+    random: np.random.Generator,
+) -> Floats:
+    """The noise that was added to `wanted`. Where a limit hides it, this draws it from all that
+    it could have been, by Gibbs sampling; taking the limit itself would bias the gradient."""
+    noise, margin = (applied - wanted).astype(float), 1e-5 * (high - low)
+    sides = (applied >= high - margin).astype(int) - (applied <= low + margin)
+    covariance = np.dot(exploration.spread, np.transpose(exploration.spread))
+    precision = np.linalg.inv(covariance + np.diag(margin**2))
+    seen = noise.copy()
+    for output in [*np.flatnonzero(sides.any(axis=0))] * SWEEPS:
+        rows, deviation = sides[:, output] != 0, precision[output, output] ** -0.5
+        side = sides[rows, output]
+        mean = noise[rows, output] - noise[rows] @ precision[output] * deviation**2
+        least = side * (seen[rows, output] - mean) / deviation
+        drawn = truncnorm.rvs(least, np.inf, random_state=random)
+        noise[rows, output] = mean + side * deviation * drawn
+    return noise.astype(np.float32)
+
+
+def _joined(batch: list[tuple[Recording, Floats]]) -> Experience:
+    episodes, log_probabilities = zip(*batch, strict=True)
+    ends = np.cumsum([len(episode.rewards) for episode in episodes])
+    successors = np.arange(ends[-1]) + 1
+    last_sights = ends[-1] + np.arange(len(episodes))
+    successors[ends - 1] = np.where([episode.fell for episode in episodes], TERMINAL, last_sights)
+    return Experience(
+        np.vstack([e.features[:-1] for e in episodes] + [e.features[-1] for e in episodes]),
+        np.vstack([episode.commands for episode in episodes]),
+        np.vstack(log_probabilities),
+        np.vstack([episode.rewards for episode in episodes]),
+        successors,
+    )

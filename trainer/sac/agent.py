@@ -1,0 +1,197 @@
+"""Soft actor-critic (Haarnoja and others, 2018), with an actor that a board can explore with.
+
+Actions are Gaussian and are clipped by the rig's limits, not squashed by tanh. So the actor has
+the shape of PPO's: either goes on from the other, on the same firmware.
+"""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss, silu
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.policy import Activation, Layer, Mixing, Network, Policy
+from rl2mcu.rig import Floats, bounds
+from rl2mcu.trainer.ppo.settings import PpoSettings
+from rl2mcu.trainer.rig_learner import Recording
+from rl2mcu.trainer.run import State, check_start
+from rl2mcu.trainer.sac.networks import Adam, forward, new_weights
+from rl2mcu.trainer.sac.replay import Replay
+from rl2mcu.trainer.sac.settings import SacSettings
+from rl2mcu.trainer.task import Task
+
+CRITICS = 2
+FIRST_TEMPERATURE, TEMPERATURE_RATE = 0.02, 0.01
+LEAST_SPREAD = 0.05
+"""Of a feature's range, so that one that has barely moved yet is not scaled up without bound."""
+OVERREACH_COST = 0.01
+"""For asking for more than a motor takes, where the critics would give no gradient."""
+
+
+class Agent:
+    def __init__(self, task: Task, seed: int, start: Policy | None = None) -> None:
+        if not isinstance(task.head, Mixing):
+            raise InputError("SAC needs continuous actions: use --algo ppo or --algo q")
+        torch.set_num_threads(1)
+        self.settings = settings = task.settings("sac", SacSettings)
+        ppo = task.settings("ppo", PpoSettings)
+        self.head, self._task, self.random = task.head, task, np.random.default_rng(seed)
+        self._discount = settings.discount or ppo.discount
+        features, (outputs, self._actions) = len(task.features.names), task.head.matrix.shape
+        sizes = settings.memory, settings.lookahead, self._discount, settings.capacity
+        self.replay = Replay(features, outputs, *sizes)
+
+        # The critics see commands as the rig took them, scaled to ±1.
+        low, high = bounds(task.rig.outputs)
+        self._middle, self._reach = (high + low) / 2, (high - low) / 2
+        self._mixing = torch.tensor(task.head.matrix.T / self._reach).float()
+        self._trim = torch.tensor((task.head.offset - self._middle) / self._reach).float()
+
+        self._activation: Activation = ppo.activation
+        hidden = settings.hidden
+        if hidden is None:
+            hidden = tuple(len(task.axes) * width for width in ppo.hidden)
+        network = _trainable(start, task) if start else None
+        if network:
+            hidden = tuple(len(layer.bias) for layer in network.layers[:-1])
+            self._activation = network.layers[0].activation
+        actor = new_weights([features, *hidden, 2 * self._actions], 1, self.random)
+        actor[-1][..., self._actions :] = math.log(settings.noise / (1 - settings.noise))
+        widths = [self.replay.widths[0] + outputs, *settings.critic_hidden, 1]
+        critics = new_weights(widths, CRITICS, self.random)
+        self._targets = [weight.clone() for weight in critics]
+
+        self._mean, self._scale = np.zeros(features, np.float32), np.ones(features, np.float32)
+        self._scaled = network is not None
+        if network:
+            self._mean[:], self._scale[:] = network.mean, network.scale
+            for weight, bias, layer in zip(actor[::2], actor[1::2], network.layers, strict=True):
+                weight[0, :, : len(layer.bias)] = torch.tensor(layer.weight.T)
+                bias[0, 0, : len(layer.bias)] = torch.tensor(layer.bias)
+        self._actor, self._critics = Adam(actor), Adam(critics)
+        self.deviation = np.full(self._actions, settings.noise, np.float32)
+        """Of each action, on average over the situations of the last update."""
+        self.updates, self._temperature, self._reward_scale = 0, FIRST_TEMPERATURE, 1.0
+
+    def remember(self, steps: Recording) -> None:
+        self.replay.add(steps._replace(commands=(steps.commands - self._middle) / self._reach))
+
+    def learn(self, updates: int, progress: float) -> dict[str, float]:
+        if self.replay.added < self.settings.warm_up or not updates:
+            return {}
+        if not self.updates:
+            self._choose_scales()
+        errors = [self._update(progress) for _ in range(updates)]
+        if not math.isfinite(error := sum(errors) / updates):
+            raise CheckError(
+                "the critics overflowed: check the reward and the plant for huge values or NaN, "
+                "or lower [sac] critic_learning_rate"
+            )
+        deviation = float(self.deviation.mean())
+        return {"critic_error": error, "temperature": self._temperature, "deviation": deviation}
+
+    def policy(self, **training: Any) -> Policy:
+        """The actor's means."""
+        arrays = [weight.detach().numpy()[0].copy() for weight in self._actor.weights]
+        *hidden, (weight, bias) = zip(arrays[::2], arrays[1::2], strict=True)
+        layers = (
+            *(Layer(w.T, b[0], self._activation) for w, b in hidden),
+            Layer(weight.T[: self._actions], bias[0, : self._actions], "linear"),
+        )
+        actor, task = Network(self._mean.copy(), self._scale.copy(), layers), self._task
+        training |= {"algorithm": "sac", "deviation": self.deviation.tolist()}
+        return Policy(task.rig, task.features, actor, task.head, task.data, training)
+
+    def state(self) -> State:
+        """Without the replay."""
+        place = self.updates, self._temperature, self._reward_scale, self.random.bit_generator.state
+        arrays = {name: array.copy() for name, array in self._arrays().items()}
+        return arrays | {"agent": np.array(json.dumps(place))}
+
+    def restore(self, state: State) -> None:
+        *place, self.random.bit_generator.state = json.loads(state["agent"].item())
+        self.updates, self._temperature, self._reward_scale = place
+        for name, array in self._arrays().items():
+            array[...] = state[name]
+
+    def _update(self, progress: float) -> float:
+        settings, count, critics = self.settings, self.settings.minibatch, self._critics.weights
+        now, commands, returns, discounts, later = self._sample(count)
+        noise = torch.from_numpy(self.random.standard_normal((2, count, self._actions), "f4"))
+        # Values are kept in units of a typical reward earned for ever, which makes them about 1.
+        unit = 1 - self._discount
+        bonus = unit * self._temperature
+
+        with torch.no_grad():
+            asked, entropy, _ = self._act(later, noise[0])
+            ahead = self._value(self._targets, later, asked.clamp(-1, 1)).amin(0)
+            wanted = unit * self._reward_scale * returns + discounts * (ahead + bonus * entropy)
+        error = mse_loss(self._value(critics, now, commands), wanted.expand(CRITICS, -1, -1))
+        self._critics.descend(error, settings.critic_learning_rate)
+        with torch.no_grad():
+            torch._foreach_lerp_(self._targets, critics, settings.target_rate)
+
+        self.updates += 1
+        if self.updates > settings.warm_up:
+            asked, entropy, deviation = self._act(now, noise[1])
+            taken = asked.clamp(-1, 1)
+            value = self._value(critics, now, taken).mean()
+            overreach = mse_loss(asked, taken.detach())
+            mean_entropy = entropy.mean()
+            loss = OVERREACH_COST * overreach - value / unit - self._temperature * mean_entropy
+            self._actor.descend(loss, settings.learning_rate * (1 - 0.9 * progress))
+            self._temperature *= math.exp(-TEMPERATURE_RATE * mean_entropy.item())
+            self.deviation[:] = deviation.detach().mean(0).numpy()
+        return error.item()
+
+    def _act(self, situations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Commands before their limits, the entropy above that of `settings.noise`, and the
+        deviations."""
+        activation = torch.tanh if self._activation == "tanh" else torch.relu
+        outputs = forward(self._actor.weights, situations[:, : len(self._mean)], activation)
+        mean, width = outputs[0].split(self._actions, 1)
+        deviation = width.sigmoid()
+        entropy = (deviation / self.settings.noise + 1e-6).log().sum(1, keepdim=True)
+        asked = torch.addmm(self._trim, torch.addcmul(mean, deviation, noise), self._mixing)
+        return asked, entropy, deviation
+
+    def _value(self, critics: list[Tensor], situations: Tensor, commands: Tensor) -> Tensor:
+        return forward(critics, torch.cat([situations, commands], 1), silu)
+
+    def _sample(self, count: int) -> tuple[Tensor, ...]:
+        rows = self.replay.rows
+        drawn, features = rows[self.random.integers(len(rows), size=count)], len(self._mean)
+        for first in (0, sum(self.replay.widths[:-1])):
+            seen = drawn[:, first : first + features]
+            seen -= self._mean
+            seen *= self._scale
+        return torch.from_numpy(drawn).split(self.replay.widths, 1)
+
+    def _choose_scales(self) -> None:
+        """Once, from the first experience, while the networks' outputs are still zero."""
+        rows, features = self.replay.rows, self._task.features
+        if not self._scaled:
+            seen: Floats = rows[:, : len(self._mean)]
+            least = LEAST_SPREAD * (features.high.astype(float) - features.low).clip(1e-6, 10)
+            self._mean[:], self._scale[:] = seen.mean(0), 1 / np.maximum(seen.std(0), least)
+        returns = rows[:, sum(self.replay.widths[:2])] / self.settings.lookahead
+        self._reward_scale = 1 / (float(np.sqrt(np.mean(returns**2))) or 1.0)
+
+    def _arrays(self) -> State:
+        tensors = [*self._actor.tensors, *self._critics.tensors, *self._targets]
+        arrays: State = {f"tensor{n}": tensor.detach().numpy() for n, tensor in enumerate(tensors)}
+        return arrays | {"mean": self._mean, "scale": self._scale, "deviation": self.deviation}
+
+
+def _trainable(policy: Policy, task: Task) -> Network:
+    check_start(policy, task)
+    if not isinstance(policy.actor, Network):
+        raise InputError("SAC cannot go on from a Q-table: use --algo q")
+    *hidden, last = (layer.activation for layer in policy.actor.layers)
+    if last != "linear" or set(hidden) not in (set(), {"relu"}, {"tanh"}):
+        raise InputError("SAC cannot go on from an actor with these activations: leave out --from")
+    return policy.actor

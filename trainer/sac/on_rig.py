@@ -1,0 +1,33 @@
+"""SAC on a rig. It learns from every recording, whatever drove the rig."""
+
+from rl2mcu.policy import Policy
+from rl2mcu.trainer.rig_learner import Behaviour, Exploration, Recording
+from rl2mcu.trainer.run import State
+from rl2mcu.trainer.sac.agent import Agent
+from rl2mcu.trainer.task import Task
+
+
+class SacOnRig:
+    def __init__(self, task: Task, seed: int = 0, start: Policy | None = None) -> None:
+        self._task, self._seed = task, seed
+        self.agent = Agent(task, seed, start)
+
+    def remember(self, recording: Recording, behaviour: Behaviour | None) -> None:
+        self.agent.remember(recording.in_steps(self._task.hold))
+
+    def learn(self, seconds: float, progress: float) -> dict[str, float]:
+        steps = seconds / (self._task.hold * self._task.rig.period)
+        return self.agent.learn(round(steps * self.agent.settings.updates), progress)
+
+    def behaviour(self) -> Behaviour:
+        agent = self.agent
+        return Behaviour(
+            agent.policy(seed=self._seed, steps=agent.replay.added),
+            Exploration.of_actions(agent.head, agent.deviation, self._task.hold),
+        )
+
+    def state(self) -> State:
+        return self.agent.state()
+
+    def restore(self, state: State) -> None:
+        self.agent.restore(state)
