@@ -48,13 +48,18 @@ def measure(
 
 
 def link(files: Mapping[str, str], cpu: Cpu, gcc: bool, flags: Sequence[str]) -> Image:
-    sources = {**files, "arm.ld": package_files(__package__).joinpath("arm.ld").read_text()}
+    sources = {**files, "arm.ld": _beside("arm.ld")}
     options = (*LEAN, "-Wl,-T,arm.ld", "-Wl,--entry=bench", *flags)
     if gcc:
         bare = ("-nostartfiles", "--specs=nano.specs", "--specs=nosys.specs")
         return link_with_gcc(cpu.gcc, sources, (*cpu.gcc_flags, *bare, *options))
+    sources["math.h"] = _beside("math.h")
     lean = ("-fomit-frame-pointer", "-fno-unwind-tables")
     return Image(compile_c(sources, (*cpu.zig_flags, *lean, *options), "bench.elf").read_bytes())
+
+
+def _beside(name: str) -> str:
+    return package_files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
 class Core:

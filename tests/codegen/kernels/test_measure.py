@@ -1,5 +1,6 @@
 """The counters against programs whose cost can be added up by hand from the manuals."""
 
+import numpy as np
 import pytest
 
 from rl2mcu.codegen.kernels.measure import can_run, measure
@@ -54,6 +55,15 @@ def test_memory_lasts_from_call_to_call(cpu):
     assert result.outputs.tolist() == [[2], [32]]
     assert result.ram_bytes == 8
     assert 200 <= result.stack_bytes < 300
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m0plus", "cortex-m4f"])
+def test_float_code_runs_with_no_c_library(cpu):
+    source = """#include <math.h>
+    void bench(const float *in, float *out) { out[0] = tanhf(*in); out[1] = powf(*in, 3); }"""
+    x = np.array([[-90], [-2], [-0.09], [0], [1e-6], [0.11], [90]])
+    outputs = measure({"bench.c": source}, cpu, x, 2).outputs
+    np.testing.assert_allclose(outputs, np.hstack([np.tanh(x), x**3]), rtol=1e-5)
 
 
 def test_what_overruns_an_uno_runs_on_a_mega():
