@@ -43,7 +43,7 @@ def tachometer(
     ago, pulsed = clip(ago, 0.0, period), passed != 0
     interval = where(pulsed, (silence + period - ago) / np.maximum(abs(passed), 1.0), interval)
     silence = where(pulsed, ago, silence + period)
-    slowest = np.maximum(np.maximum(interval, silence), CREEP)
+    slowest = clip(np.maximum(interval, silence), CREEP, TACHOMETER_TIMEOUT)
     return where(silence < TACHOMETER_TIMEOUT, angle / slowest, 0.0), fraction, interval, silence
 
 

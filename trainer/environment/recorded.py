@@ -14,6 +14,8 @@ from rl2mcu.trainer.task import Task
 from rl2mcu.trainer.tracing.values import Value
 from rl2mcu.trainer.world import beyond_limits, policy_inputs, reading_key
 
+Record = NDArray[np.float64]
+
 RATE_SMOOTHING = 0.03
 """Seconds. One count of an encoder in one tick is a large rate."""
 
@@ -32,37 +34,35 @@ def replay(task: Task, readings: ArrayLike, commands: ArrayLike) -> Replay:
 
     Command k is what was applied between readings k and k + 1.
     """
-    read, sent = np.asarray(readings, float), np.asarray(commands, float)
-    ticks, rig = len(read) - 1, task.rig
-    sent = sent.reshape(ticks, len(rig.outputs))
-    keyed = {reading_key(signal): x for signal, x in zip(rig.readings, read.T, strict=True)}
-
-    inputs = policy_inputs(rig, keyed)
-    filters = np.zeros((ticks + 1, task.features.states))
+    read, sent = _episode(task, readings, commands)
+    inputs = policy_inputs(task.rig, _keyed(task, read))
+    filters = np.zeros((len(read), task.features.states))
     if task.features.states:
         by_tick = np.transpose(inputs).tolist()
         state = filters[0] = first_state(task.features, by_tick[0])
         for tick, applied in enumerate(sent.tolist()):
             state = filters[tick + 1] = next_state(task.features, state, by_tick[tick], applied)
-    features = stacked(observe(task.features, [*filters.T], inputs), ticks + 1)
+    features = stacked(observe(task.features, [*filters.T], inputs), len(read))
+    return Replay(features.T, earned(task, read, sent), _beyond(task, read))
 
-    beyond = np.broadcast_to(beyond_limits(rig, keyed), ticks + 1)[1:] != 0
-    values = estimate(task, read, np.vstack([[signal.safe for signal in rig.outputs], sent]))
+
+def earned(task: Task, readings: ArrayLike, commands: ArrayLike) -> Floats:
+    """The rewards of `replay` alone, [ticks, axes]."""
+    read, sent = _episode(task, readings, commands)
+    values = estimate(task, read, np.vstack([[signal.safe for signal in task.rig.outputs], sent]))
     before, now = ({n: x[part] for n, x in values.items()} for part in (np.s_[:-1], np.s_[1:]))
-    scope = task.scope(before, task.parameters | now)
+    scope, failed = task.scope(before, task.parameters | now), _beyond(task, read)
     try:
-        rewards = [r.earned(scope) - r.failure * beyond for r in task.declared.rewards.values()]
+        rewards = [r.earned(scope) - r.failure * failed for r in task.declared.rewards.values()]
     except ValueError as error:
         raise InputError(
             f"{task.origin}: the reward needs a value that the rig does not measure: give a "
             f"formula for it in [estimates] ({error})"
         ) from None
-    return Replay(features.T, stacked(rewards, ticks).T, beyond)
+    return stacked(rewards, len(sent)).T
 
 
-def estimate(
-    task: Task, readings: NDArray[np.float64], sent: NDArray[np.float64]
-) -> dict[str, Value]:
+def estimate(task: Task, readings: Record, sent: Record) -> dict[str, Value]:
     """Stand-ins for the true values, by name: what `check_constraints` takes.
 
     A reading stands for the value of its name, and NAME_rate is the slope of NAME, unless the
@@ -74,8 +74,21 @@ def estimate(
     for name in names(rig.readings):
         if f"{name}_rate" not in known:
             smooth = gaussian_filter1d(known[name], RATE_SMOOTHING / rig.period, mode="nearest")
-            known[f"{name}_rate"] = (
-                np.gradient(smooth, rig.period) if smooth[1:].size else 0 * smooth
-            )
+            slope = np.gradient(smooth, rig.period) if len(smooth) > 1 else np.zeros(1)
+            known[f"{name}_rate"] = slope
     scope = Scope(task.parameters | known, task.declared.values | task.declared.estimates)
     return known | {n: np.broadcast_to(scope[n], len(readings)) for n in task.declared.estimates}
+
+
+def _episode(task: Task, readings: ArrayLike, commands: ArrayLike) -> tuple[Record, Record]:
+    read = np.asarray(readings, float)
+    return read, np.asarray(commands, float).reshape(len(read) - 1, len(task.rig.outputs))
+
+
+def _keyed(task: Task, readings: Record) -> dict[str, Value]:
+    return dict(zip(map(reading_key, task.rig.readings), readings.T, strict=True))
+
+
+def _beyond(task: Task, readings: Record) -> NDArray[np.bool_]:
+    beyond = beyond_limits(task.rig, _keyed(task, readings))
+    return np.asarray(np.broadcast_to(beyond, len(readings))[1:] != 0)

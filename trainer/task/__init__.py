@@ -88,7 +88,7 @@ class Task:
         return Task(extended(self.data, changes), self.origin)
 
     def settings(self, section: str, model: type[Model]) -> Model:
-        """A learner's own table: `ppo`, `sac` or `q`."""
+        """A learner's own table: `ppo`, `sac`, `q` or `lesson`."""
         try:
             return validate(model, self.data.get(section, {}), section)
         except ValueError as error:

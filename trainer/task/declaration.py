@@ -110,6 +110,7 @@ class Declaration(Declared):
     ppo: dict[str, Any] = Field(default_factory=dict)
     sac: dict[str, Any] = Field(default_factory=dict)
     q: dict[str, Any] = Field(default_factory=dict)
+    lesson: dict[str, Any] = Field(default_factory=dict)
 
     def rig(self) -> Rig:
         tables = ("inputs", "outputs", "monitors", "limits")
