@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from rl2mcu.firmware.kits import USUAL_KITS
 from rl2mcu.firmware.protocol import Reason, Region
 from rl2mcu.host.console.pictures import Picture
 from rl2mcu.host.console.station import Station
-from rl2mcu.host.console.widgets import Facts, Slider, attempt, button, card, sentence
+from rl2mcu.host.console.widgets import Facts, Slider, attempt, button, card, job_button, sentence
 from rl2mcu.host.link.differences import differences
 from rl2mcu.host.link.ticks import Tick
 from rl2mcu.host.link.weights import export_for
@@ -38,7 +38,7 @@ class RigCard:
             if bench := station.bench:
                 with ui.element().classes("buttons"):
                     for text, strength in [("Push −", -1.0), ("Push +", 1.0)]:
-                        button(text, partial(station.submit, partial(bench.push, strength)))
+                        job_button(text, station, partial(bench.push, strength))
 
     def refresh(self, tick: Tick) -> None:
         self._picture.show(tick)
@@ -79,16 +79,13 @@ class TrimCard:
         def set_trim(value: float) -> Future[None]:
             return station.submit(partial(station.set_trim, value))
 
-        def do(job: Callable[[], None], done: str) -> Callable[[], Awaitable[bool]]:
-            return lambda: attempt(station.submit(job), done)
-
         with card("Tilt trim"):
             self._slider = Slider(TRIM, lambda: station.trim, set_trim)
             ui.label("Makes the lean 0 at the balance point.").classes("note")
             with ui.element().classes("buttons"):
-                button("Trim from wheel drift", do(station.trim_from_drift, "Trimmed."))
+                job_button("Trim from wheel drift", station, station.trim_from_drift, "Trimmed.")
                 save = partial(station.link.store, Region.SETTINGS)
-                button("Save", do(save, "The board keeps the trim and the IMU's calibration."))
+                job_button("Save", station, save, "The board keeps the trim and the calibration.")
 
     def refresh(self, _: Tick) -> None:
         self._slider.refresh()
@@ -127,12 +124,16 @@ class PolicyCard:
             with ui.element().classes("buttons"):
                 pick = f"() => runMethod({self._upload.id}, 'pickFiles', [])"
                 button("Send policy…", lambda: None).on("click", js_handler=pick)
-                button("Store", self._store)
+                store = partial(station.link.store, Region.POLICY)
+                job_button("Store", station, store, "The board keeps this policy over power-off.")
                 button("Download log", self._download)
 
     def refresh(self, _: Tick) -> None:
-        self._facts["On the board"] = self._station.policy_name
-        self._facts["Hash"] = f"{self._station.link.identity.policy_hash:08x}"
+        station = self._station
+        self._facts["On the board"] = (
+            "set by the lesson" if station.learning else station.policy_name
+        )
+        self._facts["Hash"] = f"{station.link.identity.policy_hash:08x}"
 
     async def _received(self, event: events.UploadEventArguments) -> None:
         self._upload.reset()
@@ -151,10 +152,6 @@ class PolicyCard:
 
         if (job := await run.io_bound(prepare)) is not None:  # None if the server is ending
             await asyncio.wrap_future(station.submit(job))
-
-    async def _store(self) -> None:
-        job = partial(self._station.link.store, Region.POLICY)
-        await attempt(self._station.submit(job), "The board keeps this policy over power-off.")
 
     def _download(self) -> None:
         ui.download.from_url("/log.csv", self._station.log_path.name)

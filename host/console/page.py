@@ -14,6 +14,7 @@ from nicegui import Client, app, ui
 from rl2mcu.firmware.kits import USUAL_KITS
 from rl2mcu.host.console.cards import BoardCard, PolicyCard, RigCard, TargetsCard, TrimCard
 from rl2mcu.host.console.guard import SameOriginOnly
+from rl2mcu.host.console.learning_card import LearningCard
 from rl2mcu.host.console.plots import Plots
 from rl2mcu.host.console.station import Station
 from rl2mcu.host.console.top_bar import TopBar
@@ -43,7 +44,7 @@ def build_page(station: Station) -> None:
                 cards.append(TargetsCard(station))
         cards.append(Plots(rig, station.history))
         with ui.element().classes("stack"):
-            cards.append(PolicyCard(station))
+            cards += [LearningCard(station), PolicyCard(station)]
 
     async def refresh() -> None:
         tick = station.link.latest

@@ -4,13 +4,15 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from rl2mcu.codegen.export import Export
 from rl2mcu.errors import CheckError, Rl2mcuError
 from rl2mcu.firmware.protocol import Mode, State
+from rl2mcu.host.learning.lesson import Lesson
 from rl2mcu.host.link.history import History
 from rl2mcu.host.link.link import Link
 from rl2mcu.host.link.log import LogWriter
@@ -18,7 +20,9 @@ from rl2mcu.host.link.ticks import Tally
 from rl2mcu.host.link.wires import LinkLostError, MachineWire
 from rl2mcu.host.trim import DRIFT_SECONDS, lean_error
 from rl2mcu.host.virtual.board import VirtualBoard
+from rl2mcu.policy import Policy
 from rl2mcu.rig import Signal
+from rl2mcu.trainer.course import open_course
 from rl2mcu.trainer.task import Task, load_task
 
 Result = TypeVar("Result")
@@ -39,7 +43,11 @@ class Station:
         if bench:
             self.targets += [s for s in PLANT_TARGETS if s.name in bench.simulation.names]
         self.policy_name = "its own"
-        self._sent: Export | None = None
+        self.lesson: Lesson | None = None
+        """The latest, which is open while `learning`."""
+        self.learning, self.lesson_problem, self.lesson_folder = False, "", folder
+        self._policy: Policy | None = None
+        self._blob: bytes | None = None
         self.history = History(link.rig, HISTORY_SECONDS)
         self.log_path = folder / "console.csv"
         self.problem = ""
@@ -82,21 +90,56 @@ class Station:
         return self.submit(self._stop)
 
     def arm(self) -> None:
-        self._armed_here = True
-        self.link.arm(Mode.BOARD)
+        if self.learning and self.lesson:
+            self.lesson.resume()
+        else:
+            self._armed_here = True
+            self.link.arm(Mode.BOARD)
 
     def hold(self) -> None:
         self.link.stop()
-        self._armed_here = False
+        self._stay_stopped()
 
     def abandon(self) -> None:
         """Nobody is watching any more."""
-        if self._armed_here:
+        if self._armed_here or self.learning:
             self.hold()
 
     def send(self, exported: Export, name: str) -> None:
+        if self.learning:
+            raise CheckError("end the learning first, as it sends policies of its own")
         self.link.send_policy(exported.blob, exported.shape)
-        self._sent, self.policy_name = exported, name
+        self._policy, self._blob, self.policy_name = exported.actor.policy, exported.blob, name
+
+    def start_lesson(self, algorithm: str, seconds: float | None, *, afresh: bool) -> None:
+        if self.learning or self.task is None:
+            return
+        if not (afresh or self._policy):
+            raise CheckError("send the policy to learn from first, or start from nothing")
+        self.hold()
+        folders = (self.folder / f"learning-{number}" for number in count(1))
+        self.lesson_folder = next(folder for folder in folders if not folder.exists())
+        start = None if afresh else self._policy
+        course = open_course(
+            self.task, self.lesson_folder, algo=algorithm, start=start, on_rig=True
+        )
+        self.lesson = Lesson(self.link, course, seconds=seconds)
+        self.learning, self.lesson_problem = True, ""
+
+    def end_lesson(self) -> None:
+        """Save the run. The board is left with the best policy, if its code can run that."""
+        if not (self.learning and (lesson := self.lesson)):
+            return
+        self.learning = False
+        try:
+            lesson.close()
+        finally:
+            if lesson.news:
+                self._policy = lesson.policy()
+            if lesson.news and lesson.news.best.blob:
+                self._blob = lesson.news.best.blob
+                self.policy_name = f"the best of {self.lesson_folder.name}"
+            self._restore_policy()
 
     def set_target(self, name: str, value: float) -> None:
         if self.bench and name not in self.link.targets:
@@ -126,13 +169,25 @@ class Station:
 
     def _stop(self) -> None:
         self.link.emergency_stop()
+        self._stay_stopped()
+
+    def _stay_stopped(self) -> None:
         self._armed_here = False
+        if self.learning and self.lesson:
+            self.lesson.pause()
+
+    def _restore_policy(self) -> None:
+        self.link.explore(0.0)
+        if self._blob:
+            self.link.send_policy(self._blob, self.link.identity.policy_shape)
 
     def _run(self) -> None:
         try:
             while not self._closing.is_set():
                 try:
-                    self._reconnect() if self.problem else self._serve()
+                    if self.problem:
+                        self._reconnect()
+                    self._serve()
                 except (Rl2mcuError, OSError) as error:
                     self.problem = str(error)
                     self._refuse_jobs()
@@ -140,10 +195,24 @@ class Station:
         finally:
             self.problem = "the console has stopped: start it again"
             self._refuse_jobs()
-            self.link.close()
+            with closing(self.link), suppress(LinkLostError):
+                self.end_lesson()
+
+    def _advance(self, lesson: Lesson) -> None:
+        try:
+            lesson.advance()
+        except LinkLostError:
+            raise
+        except Rl2mcuError as error:
+            self.lesson_problem = str(error)
+        if lesson.finished or self.lesson_problem:
+            self.end_lesson()
 
     def _serve(self) -> None:
-        self.link.tick()
+        if self.learning and self.lesson:
+            self._advance(self.lesson)
+        else:
+            self.link.tick()
         while self._jobs and not self.link.backlog:
             job, future = self._jobs.popleft()
             if future.set_running_or_notify_cancel():
@@ -154,10 +223,9 @@ class Station:
 
     def _reconnect(self) -> None:
         self.link.reconnect(0.0)
-        if self._sent:
-            self.send(self._sent, self.policy_name)
+        self._restore_policy()
         self._take_charge()
-        self._armed_here = False
+        self._stay_stopped()
         self.problem = ""
 
     def _refuse_jobs(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from nicegui import events, ui
 
 from rl2mcu.errors import Rl2mcuError
+from rl2mcu.host.console.station import Station
 from rl2mcu.rig import Signal
 
 
@@ -37,6 +38,10 @@ def card(title: str) -> ui.element:
 
 def button(text: str, on_click: Callable[[], Any]) -> ui.button:
     return ui.button(text, on_click=on_click).props("outline no-caps dense padding='4px 10px'")
+
+
+def job_button(text: str, station: Station, job: Callable[[], object], done: str = "") -> ui.button:
+    return button(text, lambda: attempt(station.submit(job), done))
 
 
 class Facts:

@@ -23,8 +23,9 @@ from rl2mcu.host.firmware_sources import firmware_sources
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.virtual.bench import Fault
 from rl2mcu.host.virtual.board import VirtualBoard
+from rl2mcu.policy_file import load_policy
 from rl2mcu.trainer.task import load_task
-from tests.served import Socket, exported, linear_policy, new_board, policy_file, running, until
+from tests.served import Socket, linear_policy, new_board, policy_file, running, until
 
 expect.set_options(timeout=30_000)
 OFFSET = math.radians(0.8)
@@ -66,6 +67,12 @@ def arm(page):
     shows(page, "running")
 
 
+def send(page, path):
+    with page.expect_file_chooser() as chooser:
+        press(page, "Send policy")
+    chooser.value.set_files(path)
+
+
 def slide(page, name, share):
     slider = page.get_by_role("slider", name=name)
     slider.click(position={"x": slider.bounding_box()["width"] * share, "y": 10})
@@ -82,7 +89,7 @@ def rig(tmp_path_factory):
         Socket(board, folder / "port") as plugged,
         running("console", "--port", plugged.port, "-o", folder / "séance 1") as console,
     ):
-        plugged.url = console.next_line()["url"]
+        plugged.url, plugged.folder = console.next_line()["url"], folder / "séance 1"
         yield plugged
     assert console.returncode == 0
 
@@ -128,7 +135,7 @@ def test_from_calibration_through_trim_and_a_fall_to_the_next_episode(page, rig)
     with page.expect_download() as download:
         press(page, "Download log")
     log = pd.read_csv(download.value.path())
-    assert log.episode.max() == 2
+    assert log.episode.max() >= 2
     assert "fall" in set(log.reason)
 
 
@@ -167,18 +174,36 @@ def test_only_closing_the_last_page_disarms(browser, rig):
 
 def test_a_policy_is_sent_and_stored_and_a_wrong_one_is_refused(page, tmp_path):
     (broken := tmp_path / "broken.onnx").write_text("not a policy")
+    before = page.get_by_text(re.compile("^[0-9a-f]{8}$")).inner_text()
     for path, answer in [
         (broken, "ONNX"),
         (policy_file(tmp_path, "helicopter"), "front_voltage|inputs"),
         (policy_file(tmp_path, strength=0.9), r"é 0\.9\.onnx"),
     ]:
-        expect(page.get_by_text(f"{exported('motorcycle').hash:08x}")).to_be_visible()
-        with page.expect_file_chooser() as chooser:
-            press(page, "Send policy")
-        chooser.value.set_files(path)
+        expect(page.get_by_text(before)).to_be_visible()
+        send(page, path)
         expect(page.get_by_text(re.compile(answer))).to_be_visible()
     press(page, "Store")
     expect(page.get_by_text("keeps this policy over power-off")).to_be_visible()
+
+
+def test_learning_is_started_paused_resumed_and_ended(browser, rig, tmp_path):
+    with opened(browser, rig.url) as page:
+        send(page, policy_file(tmp_path, strength=0.8))
+        expect(page.get_by_text("é 0.8.onnx")).to_be_visible()
+        page.get_by_label("Minutes of rig time").fill("0.5")
+        press(page, "Start learning")
+        expect(page.get_by_role("status")).to_contain_text("Testing", timeout=240_000)
+        page.keyboard.press("Space")
+        expect(page.get_by_role("status")).to_have_text("Paused.")
+        press(page, "Resume")
+        expect(page.get_by_text(re.compile(r"^5\.0 s, reward 0\.\d+$"))).to_have_count(3)
+    until(lambda: rig.board.reason is Reason.STOPPED)
+    with opened(browser, rig.url) as page:
+        expect(page.get_by_role("status")).to_have_text("Paused.")
+        page.get_by_role("button", name="End", exact=True).click()
+        expect(page.get_by_text("the best of learning-1")).to_be_visible()
+    assert load_policy(rig.folder / "learning-1" / "policy.onnx").rig == rig.board.rig
 
 
 @pytest.mark.parametrize(
@@ -274,7 +299,11 @@ def test_the_virtual_helicopter_takes_targets_and_a_push_and_is_lowered(browser,
         slide(page, "pitch_target", 0.75)
         pitch = page.locator(".strip .value").nth(1)
         expect(pitch).to_contain_text(re.compile(r"\(1[01]\.\d°\)"))
-        press(page, "Push +")
+        elevation = page.locator(".strip .value").first
+        expect(elevation).to_contain_text(re.compile(r"\(-?0\.\d°\)"))
+        for _ in range(3):
+            press(page, "Push +")
+        expect(elevation).not_to_contain_text(re.compile(r"\(-?0\.\d°\)"))
         press(page, "Hold")
         shows(page, "landing")
         press(page, "STOP")

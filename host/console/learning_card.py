@@ -1,0 +1,97 @@
+"""Starts, pauses and shows a lesson: the object that `train --port` drives too."""
+
+import numpy as np
+from nicegui import ui
+
+from rl2mcu.host.console.plots import READING, TARGET, chart_options
+from rl2mcu.host.console.station import Station
+from rl2mcu.host.console.widgets import Facts, card, job_button, sentence
+from rl2mcu.host.learning.lesson import SHORTEST_SECONDS, Lesson
+from rl2mcu.host.learning.tutor import USUAL_SECONDS
+from rl2mcu.host.link.ticks import Tick
+from rl2mcu.trainer.course import LEARNERS
+
+CURVES = [
+    {"stroke": READING, "spanGaps": True, "points": {"show": True, "size": 4}},
+    {"stroke": TARGET, "width": 0, "points": {"show": True, "size": 8, "fill": TARGET}},
+]
+
+
+class LearningCard:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._drawn: object = None
+        with card("Learning"):
+            if station.task is None:
+                ui.label("To learn on this rig, start the console with --task.").classes("note")
+                return
+            self._build_form()
+            self._problem = ui.label().classes("warn")
+            with ui.element().classes("buttons") as self._controls:
+                self._pause = job_button("Pause", station, station.hold)
+                self._resume = job_button("Resume", station, station.arm)
+                job_button("End", station, station.end_lesson)
+            with ui.element().classes("stack") as self._progress:
+                self._facts = Facts(
+                    "Rig time", "Episodes", "Best episode", "First test", "Best test"
+                )
+                with ui.element().classes("line"):
+                    ui.label("Reward a tick, by rig seconds").classes("note")
+                    ui.label("● tests").classes("note end").style(f"color: {TARGET}")
+                self._curve = ui.uplot(chart_options(CURVES), [], keep_zoom=False)
+                self._folder = ui.label().classes("note")
+
+    def refresh(self, _: Tick) -> None:
+        station, lesson = self._station, self._station.lesson
+        if station.task is None:
+            return
+        self._form.visible, self._controls.visible = not station.learning, station.learning
+        self._problem.visible = bool(station.lesson_problem)
+        self._problem.text = sentence(station.lesson_problem)
+        self._progress.visible = lesson is not None and lesson.news is not None
+        if lesson:
+            self._pause.visible, self._resume.visible = not lesson.paused, lesson.paused
+            self._facts["Rig time"] = f"{_clock(lesson.rig_seconds)} of {_clock(lesson.seconds)}"
+            self._folder.text = f"The best policy is in {station.lesson_folder}."
+            if lesson.episodes is not self._drawn:
+                self._draw(lesson)
+
+    def _build_form(self) -> None:
+        station = self._station
+        with ui.element().classes("stack") as self._form:
+            with ui.element().classes("buttons"):
+                algorithms = {name: name.upper() for name in LEARNERS}
+                algorithm = ui.select(algorithms, label="Algorithm", value="ppo").props("dense")
+                minutes = ui.number(
+                    "Minutes of rig time", value=USUAL_SECONDS / 60, min=SHORTEST_SECONDS / 60
+                ).props("dense")
+            afresh = ui.checkbox("Start from nothing").props("dense size=sm")
+
+            def start() -> None:
+                seconds = 60 * minutes.value if minutes.value else None
+                station.start_lesson(algorithm.value, seconds, afresh=bool(afresh.value))
+
+            job_button("Start learning", station, start)
+
+    def _draw(self, lesson: Lesson) -> None:
+        self._drawn = episodes = lesson.episodes
+        self._facts["Episodes"] = f"{len(episodes)}, with {sum(e.fell for e in episodes)} falls"
+        ran = [episode for episode in episodes if episode.seconds]
+        best = max(ran, key=lambda episode: (round(episode.seconds), episode.reward), default=None)
+        news = lesson.news
+        first, tested = (news.first_score, news.best_score) if news else (None, None)
+        for name, shown in [("Best episode", best), ("First test", first), ("Best test", tested)]:
+            self._facts[name] = (
+                f"{shown.seconds:.1f} s, reward {shown.reward:.3g}" if shown else "–"
+            )
+        self._curve.data = np.array(
+            [
+                [episode.rig_seconds for episode in ran],
+                [np.nan if episode.test else episode.reward for episode in ran],
+                [episode.reward if episode.test else np.nan for episode in ran],
+            ]
+        )
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
