@@ -8,9 +8,11 @@ import typer
 from rl2mcu.cli.build import OfflineOption, size
 from rl2mcu.cli.generate import (
     CalibrateOption,
+    EncodingOption,
     FloatOption,
     InputRangeOption,
     MaxBytesOption,
+    PreciseOption,
     ToleranceOption,
 )
 from rl2mcu.cli.shared import (
@@ -37,10 +39,8 @@ def flash(
     input_range: InputRangeOption = None,
     calibrate: CalibrateOption = None,
     tolerance: ToleranceOption = None,
-    precise: Annotated[
-        bool, typer.Option("--precise", help="32-bit throughout, with room for any later weights.")
-    ] = False,
-    encoding: Annotated[str | None, typer.Option(help="For a Q-table, as in generate.")] = None,
+    precise: PreciseOption = False,
+    encoding: EncodingOption = None,
     max_bytes: MaxBytesOption = None,
     task: TaskOption = None,
     output: OutputOption = None,

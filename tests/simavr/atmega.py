@@ -118,8 +118,9 @@ class Atmega:
         for address, contents in image.flash.items():
             ctypes.memmove(ctypes.addressof(self.flash.contents) + address, contents, len(contents))
 
-    def press_reset(self):
-        harness().chip_press_reset(self._chip)
+    def reset(self, by_button=True):
+        """Only after its button, or DTR, does the bootloader wait for an upload."""
+        harness().chip_reset(self._chip, by_button)
         self._bench.chip_reset()
 
     def read_ram(self, address, size):

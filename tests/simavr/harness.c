@@ -132,12 +132,12 @@ uint8_t *chip_flash(chip *c) { return c->avr->flash; }
 uint8_t *chip_data(chip *c) { return c->avr->data; }
 uint64_t chip_micros(chip *c) { return c->avr->cycle / CYCLES_PER_US; }
 
-void chip_press_reset(chip *c)
+void chip_reset(chip *c, bool by_button)
 {
     avr_cycle_count_t now = c->avr->cycle;
     avr_reset(c->avr);
     c->avr->cycle = now;
-    c->avr->data[MCUSR] = EXTRF;
+    c->avr->data[MCUSR] = by_button ? EXTRF : 0;
     c->uart_full = false;
 }
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
 SLICE_MICROS = 1000
+GET_SYNC = b"0"
 
 
 class UnoPort:
@@ -29,13 +30,14 @@ class UnoPort:
         self._poller.register(self._ours, select.POLLIN)
 
     def serve(self, done):
-        was_open, patience_ms = False, 0
+        was_open, heard, patience_ms = False, False, 0
         cable = self.chip.cable
         while not done.is_set():
             events = sum(mask for _, mask in self._poller.poll(patience_ms))
             is_open = not events & select.POLLHUP
             if is_open and not was_open:
-                self.chip.press_reset()
+                self.chip.reset()
+                heard = False
                 cable.to_board.clear()
             was_open = is_open
             if events & select.POLLIN:
@@ -44,6 +46,11 @@ class UnoPort:
             if not is_open:
                 time.sleep(0.002)
                 continue
+            if cable.to_board and not heard:
+                heard = True
+                # Optiboot leaves at a stray byte by shortening its watchdog, which simavr ignores.
+                if not cable.to_board.startswith(GET_SYNC):
+                    self.chip.reset(by_button=False)
             started, before = time.perf_counter(), self.chip.micros
             self.chip.run(before + SLICE_MICROS)
             frame_ended = cable.to_host.endswith(b"\0")

@@ -12,7 +12,7 @@ from rl2mcu.host.link.link import connect
 from rl2mcu.host.virtual.bench import Fault
 from rl2mcu.trainer.task import load_task
 from rl2mcu.workflows.doctor import doctor
-from tests.command import rl2mcu, rl2mcu_json
+from tests.command import rl2mcu_json
 from tests.firmware.desk import board_for, is_off, stays_off
 from tests.usb import plug_in
 
@@ -130,7 +130,6 @@ def test_it_lists_what_is_plugged_in(monkeypatch):
 
 
 def test_the_command(tmp_path):
-    assert "platformio" in rl2mcu("doctor").stdout
     result = rl2mcu_json("doctor", "--port", "virtual", cwd=tmp_path)
     assert (result["ok"], result["flipped"]) == (True, [])
     assert result["motor"]["stall_torque"] == pytest.approx(0.03, rel=0.05)

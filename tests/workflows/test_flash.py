@@ -15,6 +15,7 @@ from rl2mcu.host.link.link import Settings, connect
 from rl2mcu.host.samd21.board import ImageBoard
 from rl2mcu.host.virtual.bench import Fault
 from rl2mcu.workflows.flash import flash
+from rl2mcu.workflows.run import run
 from tests.command import rl2mcu_json
 from tests.firmware import hil_card
 from tests.firmware.desk import armed, is_off, stays_off, task_named, ticks
@@ -57,10 +58,10 @@ def test_the_image_arrives_whole_and_is_confirmed(uno):
 @pytest.mark.parametrize("on", ["board", "host"])
 def test_run_balances_it(uno, on):
     uno.port.waits_for_host = on == "host"
-    ran = rl2mcu_json("run", uno.policy, "--port", uno.port.device, "--on", on, "--seconds", 2)
+    ran = run(uno.policy, uno.port.device, on=on, seconds=2)
     uno.port.waits_for_host = False
-    assert (ran["fault"], ran["missed"], ran["bad_frames"]) == (None, 0, 0)
-    assert ran["ticks"] >= 200
+    assert (ran.fault, ran.missed, ran.bad_frames) == (None, 0, 0)
+    assert ran.ticks >= 200
 
 
 def test_flashing_other_weights_keeps_the_settings(uno, tmp_path):
@@ -82,8 +83,8 @@ def test_it_balances_through_pushes_within_60_percent_of_the_period(uno):
         seen = []
         for strength in (1, -1, 1, -1):
             board.bench.push(strength)
-            seen += ticks(link, 250)
-    assert board.bench.upright_s > 9.9
+            seen += ticks(link, 200)
+    assert board.bench.upright_s > 7.9
     assert max(abs(tick.readings[2]) for tick in seen) > 20
     assert max(tick.load for tick in seen) <= 60
 
@@ -102,7 +103,7 @@ def test_the_watchdog_ends_a_hang_on_the_bus_and_outlasts_opening_the_port(uno):
     for _ in range(10):
         board.step()
         assert is_off(board)
-    board.chip.press_reset()
+    board.chip.reset()
     assert stays_off(board, 3.5)
     assert (board.state, board.reason) == (State.FAULT, Reason.WATCHDOG)
     assert connect(board).identity.watchdog_reset

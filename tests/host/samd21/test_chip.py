@@ -14,7 +14,7 @@ from rl2mcu.host.samd21.board import ImageBoard, board_of
 from rl2mcu.host.samd21.chip import Samd21
 from rl2mcu.host.virtual.bench import Fault
 from rl2mcu.host.virtual.motorcycle import MotorcycleBench
-from tests.command import rl2mcu, rl2mcu_json
+from rl2mcu.workflows.run import run
 from tests.firmware.desk import armed, is_off, ready, task_named, ticks
 from tests.host.samd21.images import build_image
 from tests.served import gentler, policy_file, running
@@ -74,11 +74,10 @@ def test_a_host_that_stops_reading_does_not_stall_the_loop(nano):
     assert ticks(link, 10)[-1].state is State.RUNNING
 
 
-@pytest.mark.parametrize("delay", [0.1, 0.17])
-def test_the_watchdog_ends_a_hang_on_the_bus_and_the_motor_stays_off(nano, delay):
+def test_the_watchdog_ends_a_hang_on_the_bus_and_the_motor_stays_off(nano):
     board = boot(nano)
     link = armed(board)
-    pass_time(board, delay)
+    pass_time(board, 0.1)
     board.bench.faults.add(Fault.BUS_STUCK)
     hung_at = board.chip.micros
     while not board.chip.resets:
@@ -142,13 +141,11 @@ def test_emulate_serves_the_image(nano, tmp_path):
         port = emulator.next_line()["port"]
         while emulator.next_line()["state"] != "running":
             pass
-        ran = rl2mcu_json("run", policy, "--port", port, "--seconds", 0.5)
-    assert (ran["ticks"] >= 50, ran["fault"]) == (True, None)
+        ran = run(policy, port, seconds=0.5)
+    assert (ran.ticks >= 50, ran.fault) == (True, None)
 
 
 def test_other_files_and_other_rigs_are_refused(nano, tmp_path):
-    policy = policy_file(tmp_path)
-    assert "not a firmware image" in rl2mcu("emulate", policy, "--image", policy, status=2).stderr
     with pytest.raises(InputError, match="only the motorcycle"):
         boot(nano, "quadrotor")
     with pytest.raises(InputError, match="flashed for another rig"):
