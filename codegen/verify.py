@@ -95,8 +95,9 @@ def known_vectors(
     ticks = 3 if has_memory(trial.actor) else 1
     expected = trial.expected[:ticks]
     least, usual, most = np.percentile(trial.expected, [0, 50, 100], axis=(0, 1))
-    saturated = (np.minimum(expected - least, most - expected) < 20 * allowed).sum(axis=(0, 2))
-    unusual = np.abs((expected - usual) / allowed).sum(axis=(0, 2))
+    span = np.maximum(most - least, 1e-30)
+    saturated = (np.minimum(expected - least, most - expected) < span / 50).sum(axis=(0, 2))
+    unusual = np.abs((expected - usual) / span).sum(axis=(0, 2))
     order = np.lexsort((-unusual, saturated, -trial.decisive[:ticks].min(axis=0)))
     runs = order[: 1 if ticks > 1 else 2]
     inputs = to_fixed(trial.inputs[:ticks, runs], ports.inputs).reshape(-1, len(ports.inputs))
