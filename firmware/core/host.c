@@ -1,29 +1,16 @@
 #include "host.h"
 
-#include "agent.h"
 #include "frame.h"
 #include "port.h"
+#include "requests.h"
 #include "signals.h"
 #include "storage.h"
 #include "supervisor.h"
 
-#ifdef __AVR__
-#include <avr/pgmspace.h>
-#define IN_FLASH PROGMEM
-#define copy_from_flash memcpy_P
-#else
-#define IN_FLASH
-#define copy_from_flash __builtin_memcpy
-#endif
-
 #define SILENCE_TIMEOUT_US (LINK_SILENCE_TIMEOUT_MS * 1000UL)
-#define ACTION_TIMEOUT_US                                                       \
-    (LINK_ACTION_TIMEOUT_MS * 1000UL > 2 * RIG_PERIOD_US ? LINK_ACTION_TIMEOUT_MS * 1000UL \
-                                                         : 2 * RIG_PERIOD_US)
+#define LONGER(a, b) ((a) > (b) ? (a) : (b))
+#define ACTION_TIMEOUT_US LONGER(LINK_ACTION_TIMEOUT_MS * 1000UL, 2 * RIG_PERIOD_US)
 #define REPLY_ROOM LINK_WIRE_BYTES(sizeof(link_reply))
-#define NOT_STORING 0xFF
-
-static const uint8_t rig_region[] IN_FLASH = LINK_RIG_REGION;
 
 static link_receiver receiver;
 
@@ -34,14 +21,13 @@ static struct {
 } outbox;
 
 static struct {
-    bool after_watchdog;
     bool present;       /* a frame came within the silence timeout */
     bool acting;        /* the action timeout is running */
     bool action_wanted; /* the latest tick has no answer yet */
     uint32_t heard_at, acted_at;
     uint8_t refusal;    /* of the last request */
-    uint8_t storing;    /* the record whose save `store` is waiting for */
-    link_header store;
+    bool storing;       /* the last request is `store`, and its reply waits for the storage */
+    link_store store;
 } host;
 
 static void flush(void)
@@ -68,149 +54,6 @@ static void post_reply(link_reply *reply, const link_header *request, uint8_t re
     reply->request = request->code;
     reply->refusal = refusal;
     post(reply, offsetof(link_reply, data) + size, 0);
-}
-
-static size_t identify(uint8_t *data)
-{
-    const link_identity identity = {
-        .rig_hash = LINK_RIG_HASH,
-        .policy_shape = POLICY_SHAPE,
-        .policy_hash = rl_agent.hash,
-        .policy_bytes = sizeof(policy_blob),
-        .rig_bytes = sizeof rig_region,
-        .chunk = LINK_CHUNK,
-        .self_test = rl_agent.passed,
-#ifdef RL_POLICY_SLOT
-        .takes_uploads = true,
-#endif
-        .watchdog_reset = host.after_watchdog,
-    };
-    __builtin_memcpy(data, &identity, sizeof identity);
-    return sizeof identity;
-}
-
-static size_t read_region(const link_read *request, uint8_t *data)
-{
-    const uint8_t *region = rig_region;
-    uint32_t end = sizeof rig_region;
-    if (request->region == REGION_SETTINGS) {
-        region = (const uint8_t *)&rl_settings;
-        end = sizeof rl_settings;
-    } else if (request->region == REGION_POLICY) {
-        region = (const uint8_t *)rl_agent.blob;
-        end = sizeof(policy_blob);
-    }
-    if (request->offset >= end) {
-        return 0;
-    }
-    size_t size = end - request->offset < LINK_CHUNK ? (size_t)(end - request->offset) : LINK_CHUNK;
-    if (request->region == REGION_SETTINGS) {
-        __builtin_memcpy(data, region + request->offset, size);
-    } else {
-        copy_from_flash(data, region + request->offset, size);
-    }
-    return size;
-}
-
-static uint8_t arm(const link_arm *request)
-{
-    if (request->mode > MODE_PROBE) {
-        return REASON_UNSUPPORTED;
-    }
-    if (request->rig_hash != LINK_RIG_HASH) {
-        return REASON_WRONG_RIG;
-    }
-    if (request->mode == MODE_BOARD && request->policy_hash != rl_agent.hash) {
-        return REASON_WRONG_POLICY;
-    }
-    uint8_t refusal = rl_supervisor_arm((uint8_t)request->mode);
-    if (!refusal) {
-        host.acting = host.action_wanted = false;
-    }
-    return refusal;
-}
-
-static uint8_t configure(const link_configure *request)
-{
-    bool new_signs = request->flipped_readings != rl_settings.flipped_readings ||
-                     request->flipped_outputs != rl_settings.flipped_outputs;
-#ifdef RIG_PORT_SETS_SIGNS
-    if (new_signs) {
-        return REASON_UNSUPPORTED;
-    }
-#endif
-    if (new_signs && !rl_supervisor_idle()) {
-        return REASON_BUSY;
-    }
-    __builtin_memcpy(&rl_settings, (const uint8_t *)request + sizeof(link_header),
-                     sizeof rl_settings);
-    if (rl_storage_saving(RL_SETTINGS_RECORD)) {
-        rl_storage_save(RL_SETTINGS_RECORD, &rl_settings); /* never half old and half new */
-    }
-    return REASON_NONE;
-}
-
-static uint8_t store(const link_store *request)
-{
-    if (!rl_supervisor_idle()) {
-        return REASON_BUSY;
-    }
-    if (request->region == REGION_SETTINGS) {
-        rl_storage_save(host.storing = RL_SETTINGS_RECORD, &rl_settings);
-    } else if (request->region == REGION_POLICY) {
-#ifdef RL_POLICY_SLOT
-        rl_storage_save(host.storing = RL_POLICY_RECORD, rl_agent.blob);
-#else
-        return REASON_NO_ROOM;
-#endif
-    } else {
-        return REASON_UNSUPPORTED;
-    }
-    host.store = request->header;
-    return REASON_NONE;
-}
-
-/* Does what a request asks. Returns a refusal, and puts `*size` bytes of any answer in `data`. */
-static uint8_t obey(const link_from_host *request, uint8_t *data, size_t *size)
-{
-    switch (request->header.code) {
-    case LINK_HELLO:
-        rl_agent_explore(NULL);
-        *size = identify(data);
-        return REASON_NONE;
-    case LINK_ARM:
-        return arm(&request->arm);
-    case LINK_STOP:
-        rl_supervisor_stop(REASON_STOPPED);
-        return REASON_NONE;
-    case LINK_EMERGENCY_STOP:
-        rl_supervisor_stop(REASON_EMERGENCY);
-        return REASON_NONE;
-    case LINK_TARGETS:
-        rl_targets_set(request->targets.values);
-        return REASON_NONE;
-    case LINK_EXPLORE:
-        rl_agent_explore(&request->explore);
-        return REASON_NONE;
-    case LINK_READ:
-        if (request->read.region > REGION_POLICY) {
-            return REASON_UNSUPPORTED;
-        }
-        *size = read_region(&request->read, data);
-        return REASON_NONE;
-    case LINK_CONFIGURE:
-        return configure(&request->configure);
-    case LINK_UPLOAD:
-        return rl_agent_upload(request->upload.offset, request->upload.data,
-                               receiver.size - offsetof(link_upload, data));
-    case LINK_COMMIT:
-        return rl_agent_commit(request->commit.policy_shape, request->commit.policy_hash,
-                               !rl_supervisor_idle());
-    case LINK_STORE:
-        return store(&request->store);
-    default:
-        return REASON_UNSUPPORTED;
-    }
 }
 
 static void act(const link_action *action)
@@ -242,22 +85,32 @@ static void handle(link_event event)
     if (message->header.code < LINK_FIRST_REQUEST) {
         return;
     }
-    if (event == LINK_FRESH) {
-        host.storing = NOT_STORING;
-        host.refusal = obey(message, reply.data, &size);
+    if (message->header.sequence != receiver.sequence) {
+        /* A stop out of turn: it must not change the answer to the request that is under way. */
+        post_reply(&reply, &message->header, rl_obey(message, 0, reply.data, &size), 0);
+        return;
     }
-    if (host.storing == NOT_STORING) {
+    if (event == LINK_FRESH) {
+        host.refusal = rl_obey(message, receiver.size, reply.data, &size);
+        host.storing = !host.refusal && message->header.code == LINK_STORE;
+        host.store = message->store;
+        if (!host.refusal && message->header.code == LINK_ARM) {
+            host.acting = host.action_wanted = false;
+        }
+    }
+    if (!host.storing) {
         post_reply(&reply, &message->header, host.refusal, size);
     }
 }
 
 static void answer_finished_store(void)
 {
-    if (host.storing != NOT_STORING && !rl_storage_saving(host.storing)) {
+    if (host.storing && !rl_storage_busy()) {
         link_reply reply;
-        host.refusal = rl_storage_failed(host.storing) ? REASON_STORAGE_FAILED : REASON_NONE;
-        host.storing = NOT_STORING;
-        post_reply(&reply, &host.store, host.refusal, 0);
+        uint8_t record = host.store.region == REGION_POLICY ? RL_POLICY_RECORD : RL_SETTINGS_RECORD;
+        host.refusal = rl_storage_failed(record) ? REASON_STORAGE_FAILED : REASON_NONE;
+        host.storing = false;
+        post_reply(&reply, &host.store.header, host.refusal, 0);
     }
 }
 
@@ -271,12 +124,6 @@ static void watch_host(void)
     if (rl_supervisor_hosted() && (stalled || !host.present)) {
         rl_supervisor_stop(REASON_HOST_LOST);
     }
-}
-
-void rl_host_start(bool after_watchdog)
-{
-    host.after_watchdog = after_watchdog;
-    host.storing = NOT_STORING;
 }
 
 bool rl_host_serve(void)

@@ -3,9 +3,6 @@
 #define RL_HOST_H
 
 #include <stdbool.h>
-#include <stdint.h>
-
-void rl_host_start(bool after_watchdog);
 
 /* Handles a bounded batch of input, sends what it can, and stops the rig if its host is lost.
  * Returns whether more input may be waiting. */

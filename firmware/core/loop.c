@@ -22,7 +22,6 @@ void rl_setup(bool after_watchdog)
 #endif
     rl_storage_load(RL_SETTINGS_RECORD, &rl_settings);
     rl_agent_start();
-    rl_host_start(after_watchdog);
     rl_supervisor_start(after_watchdog);
     rl_port_watchdog_start();
     next_tick_at = fed_at = rl_port_micros();

@@ -91,7 +91,7 @@ bool rl_storage_saving(uint8_t record)
 
 bool rl_storage_failed(uint8_t record)
 {
-    return records[record].failed;
+    return record < RL_COUNT(records) && records[record].failed;
 }
 
 bool rl_storage_busy(void)

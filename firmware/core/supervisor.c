@@ -13,10 +13,15 @@ uint8_t rl_mode;
 static struct {
     uint8_t trouble;     /* the driver's, at the latest tick */
     bool latched;        /* only the host may arm from now on */
-    bool landing;
+    bool landing, after_watchdog;
     uint32_t landing_ticks;
     uint32_t steady_ticks;
 } supervisor;
+
+bool rl_supervisor_after_watchdog(void)
+{
+    return supervisor.after_watchdog;
+}
 
 bool rl_supervisor_runs(uint8_t mode)
 {
@@ -73,6 +78,7 @@ void rl_supervisor_stop(uint8_t reason)
 void rl_supervisor_start(bool after_watchdog)
 {
     supervisor.trouble = rl_now.hindrance = REASON_STARTING;
+    supervisor.after_watchdog = after_watchdog;
     if (after_watchdog) {
         rl_supervisor_stop(REASON_WATCHDOG);
     }

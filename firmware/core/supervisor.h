@@ -19,6 +19,8 @@ uint8_t rl_supervisor_arm(uint8_t mode);
 /* The one way to stop, for the host and for faults alike. The first reason is kept. */
 void rl_supervisor_stop(uint8_t reason);
 
+bool rl_supervisor_after_watchdog(void);
+
 /* Whether the rig is running in this mode. */
 bool rl_supervisor_runs(uint8_t mode);
 

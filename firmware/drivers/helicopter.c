@@ -5,7 +5,7 @@
 
 /* In counts of pitch or elevation. The travel's are half as large. */
 #define DEGREES(n) ((int32_t)((n) * 4096 / 360))
-#define DEGREES_A_SECOND(n) ((int32_t)((n) * 4096.0 / 360 * RIG_PERIOD_US / 1e6 * HELICOPTER_RATE_ONE))
+#define DEGREES_A_SECOND(n) ((int32_t)(DEGREES(n) * 1e-6 * RIG_PERIOD_US * HELICOPTER_RATE_ONE))
 
 #define RATE_FILTER_US 40000
 #define RATE_GAIN ((int64_t)(65536.0 * RIG_PERIOD_US / (RATE_FILTER_US + RIG_PERIOD_US)))
@@ -28,13 +28,13 @@ static struct {
 } encoders[RL_AXES];
 
 static bool zeroed;
-static int32_t front_millivolts, back_millivolts;
+static int32_t front_mv, back_mv;
 
 /* `factor` has 16 fraction bits. */
 static int32_t times(int32_t value, int64_t factor)
 {
     int64_t product = (value * factor + 0x8000) >> 16;
-    return product < -RL_LARGEST ? -RL_LARGEST : product > RL_LARGEST ? RL_LARGEST : (int32_t)product;
+    return product > RL_LARGEST ? RL_LARGEST : product < -RL_LARGEST ? -RL_LARGEST : product;
 }
 
 static int32_t difference(int32_t a, int32_t b)
@@ -68,7 +68,7 @@ static bool follow(uint8_t index, int32_t count)
 
 static bool at_rest(void)
 {
-    bool still = !front_millivolts && !back_millivolts && rl_now.state != STATE_RUNNING;
+    bool still = !front_mv && !back_mv && rl_now.state != STATE_RUNNING;
     for (uint8_t index = 0; index < RL_AXES; index++) {
         still = still && encoders[index].still_ticks >= STILL_TO_ZERO;
     }
@@ -103,8 +103,8 @@ static uint8_t judge(bool plausible)
         return REASON_SENSOR_IMPLAUSIBLE;
     }
     bool level = rl_within(helicopter_axes[RL_PITCH].angle, NEAR_PITCH_STOP);
-    bool lifting = front_millivolts + back_millivolts > LIFTING_MILLIVOLTS && height < NEAR_TOP_STOP;
-    bool tilting = !rl_within(front_millivolts - back_millivolts, TILTING_MILLIVOLTS);
+    bool lifting = front_mv + back_mv > LIFTING_MILLIVOLTS && height < NEAR_TOP_STOP;
+    bool tilting = !rl_within(front_mv - back_mv, TILTING_MILLIVOLTS);
     bool elevation_frozen = is_frozen(RL_ELEVATION, level && lifting);
     bool pitch_frozen = is_frozen(RL_PITCH, level && tilting && height > DEGREES(5));
     return elevation_frozen || pitch_frozen ? REASON_SENSOR_FROZEN : REASON_NONE;
@@ -132,9 +132,9 @@ uint8_t rl_driver_read(int32_t *readings)
 
 void rl_driver_write(const int32_t *commands)
 {
-    front_millivolts = (int32_t)(commands[RIG_OUT_FRONT_VOLTAGE] * 1000LL >> RIG_FRONT_VOLTAGE_BITS);
-    back_millivolts = (int32_t)(commands[RIG_OUT_BACK_VOLTAGE] * 1000LL >> RIG_BACK_VOLTAGE_BITS);
-    rl_port_motors(front_millivolts, back_millivolts);
+    front_mv = (int32_t)(commands[RIG_OUT_FRONT_VOLTAGE] * 1000LL >> RIG_FRONT_VOLTAGE_BITS);
+    back_mv = (int32_t)(commands[RIG_OUT_BACK_VOLTAGE] * 1000LL >> RIG_BACK_VOLTAGE_BITS);
+    rl_port_motors(front_mv, back_mv);
 }
 
 uint8_t rl_driver_pose(void)

@@ -12,7 +12,8 @@
 
 #define LONGEST_BRAKING RL_TICKS(20000)
 #define LONGEST_LANDING RL_TICKS(28000)
-#define SLOW_TRAVEL 0.2f     /* rad/s, as are the next two */
+#define SLOW_TRAVEL 0.2f     /* rad/s, as are the next three */
+#define WRONG_WAY 0.6f       /* a gain in speed which shows that a sign is reversed */
 #define FASTEST_DESCENT 0.25f
 #define FASTEST_CLIMB 0.1f
 #define LARGEST_TILT DEGREES(25)
@@ -33,7 +34,7 @@ static float angle(uint8_t axis)
 
 static float rate(uint8_t axis)
 {
-    return helicopter_axes[axis].rate * radians_per_count[axis] * (1 / PERIOD / HELICOPTER_RATE_ONE);
+    return helicopter_axes[axis].rate * radians_per_count[axis] / (PERIOD * HELICOPTER_RATE_ONE);
 }
 
 static float clip(float value, float low, float high)
@@ -43,16 +44,22 @@ static float clip(float value, float low, float high)
 
 bool rl_driver_land(uint32_t ticks, int32_t *commands)
 {
-    static float hover_volts;
+    static float hover_volts, first_travel;
+    static bool may_brake;
+    float height = angle(RL_ELEVATION), climb = rate(RL_ELEVATION), travel = rate(RL_TRAVEL);
     if (!ticks) {
         hover_volts = 10;
+        first_travel = __builtin_fabsf(travel);
+        may_brake = true;
     }
-    float height = angle(RL_ELEVATION), climb = rate(RL_ELEVATION), travel = rate(RL_TRAVEL);
     if ((height < DEGREES(0.25f) && __builtin_fabsf(climb) < 0.1f) || ticks > LONGEST_LANDING) {
         return false;
     }
 
-    bool braking = __builtin_fabsf(travel) > SLOW_TRAVEL && ticks < LONGEST_BRAKING;
+    if (ticks > LONGEST_BRAKING || __builtin_fabsf(travel) > first_travel + WRONG_WAY) {
+        may_brake = false;
+    }
+    bool braking = may_brake && __builtin_fabsf(travel) > SLOW_TRAVEL;
     float aim = braking ? DEGREES(8) : -DEGREES(2);
     float shortfall = clip(0.8f * (aim - height), -FASTEST_DESCENT, FASTEST_CLIMB) - climb;
     hover_volts = clip(hover_volts + HOVER_GAIN * PERIOD * shortfall, 2, 24);

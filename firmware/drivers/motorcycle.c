@@ -103,6 +103,10 @@ static void restart_sensors(void)
 
 uint8_t rl_driver_read(int32_t *readings)
 {
+    /* Here, so that the same tick reports that the rig cannot be armed for a moment. */
+    if (bno055_ready(&imu) && bike.calibrated && !rl_settings.imu_saved && !running()) {
+        bno055_pause(&imu);
+    }
     if (!bno055_ready(&imu) || !bike.carrier_up) {
         return not_started();
     }
@@ -173,9 +177,7 @@ static void tend_imu(void)
     if ((imu.calibration & KIT_CALIBRATION_GATE) == KIT_CALIBRATION_GATE) {
         bike.calibrated = true; /* it stays so, though the motor's field lowers the status */
     }
-    if (bike.calibrated && !rl_settings.imu_saved && !running() && !rl_storage_busy()) {
-        bno055_pause(&imu);
-    } else if (bike.chore == 0) {
+    if (bike.chore == 0) {
         bno055_read_calibration_status(&imu);
     }
 }

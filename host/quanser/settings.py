@@ -60,7 +60,8 @@ class Settings(Declared):
 def settings_path() -> Path:
     """It belongs to the PC and not to a folder, so that no run misses it and guesses the signs.
     RL2MCU_QUANSER names another file, for a second rig."""
-    return Path(os.environ.get("RL2MCU_QUANSER") or user_config_path("rl2mcu") / FILE_NAME)
+    usual = user_config_path("rl2mcu", appauthor=False) / FILE_NAME
+    return Path(os.environ.get("RL2MCU_QUANSER") or usual)
 
 
 def load_settings() -> Settings:

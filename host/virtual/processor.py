@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import struct
 from collections.abc import Mapping
+from importlib.resources import files
 
 import unicorn
 from unicorn import arm_const
@@ -34,8 +35,10 @@ ANSWER_AT, FED_AT, INBOX_AT, LINK_BYTES = 28, 52, 56, 4096
 
 
 def build(sources: Mapping[str, str]) -> Image:
-    files = {**sources, **read_folder("ports/virtual")}
-    return read_image(compile_c(files, FLAGS, "virtual.elf"))
+    """Float policies need the few declarations of math.h, which a bare chip lacks."""
+    math_header = files("rl2mcu.codegen.kernels").joinpath("measure/math.h").read_text("utf-8")
+    whole = {**sources, **read_folder("ports/virtual"), "math.h": math_header}
+    return read_image(compile_c(whole, FLAGS, "virtual.elf"))
 
 
 class Processor:

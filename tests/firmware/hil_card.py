@@ -6,7 +6,7 @@ what it sees. `stall` lets time pass between two reads, as it does when a PC han
 
 import os
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
 from unittest.mock import patch
@@ -163,6 +163,10 @@ def _argument(word):
     return word if word[0].isalpha() else float(word)
 
 
+def _both_ways(pipe, mode):
+    return os.fdopen(os.open(pipe, os.O_RDWR), mode)
+
+
 @contextmanager
 def plugged_in(card, folder, settings=""):
     """While it lasts, a program started from this process finds this card and these settings."""
@@ -174,15 +178,11 @@ def plugged_in(card, folder, settings=""):
     file.write_text(f"library = '{stand_in_library()}'\ntcp_port = 0\n{settings}")
 
     def serve():
-        with os.fdopen(os.open(calls, os.O_RDWR)) as lines:
-            reply = os.open(answers, os.O_RDWR)
-            for line in lines:
-                if line == "unplug\n":
-                    break
+        # Opened both ways, a pipe needs nobody at its other end yet.
+        with _both_ways(calls, "r") as lines, _both_ways(answers, "w") as reply:
+            for line in iter(lines.readline, "unplug\n"):
                 name, *words = line.split()
-                result = card.call(name, *map(_argument, words))
-                os.write(reply, (" ".join(map(str, result)) + "\n").encode())
-            os.close(reply)
+                print(*card.call(name, *map(_argument, words)), file=reply, flush=True)
 
     server = Thread(target=serve, daemon=True)
     server.start()
@@ -195,7 +195,7 @@ def plugged_in(card, folder, settings=""):
             yield card
     finally:
         sys.setswitchinterval(interval)
-        with suppress(OSError), os.fdopen(os.open(calls, os.O_RDWR), "w") as pipe:
+        with _both_ways(calls, "w") as pipe:
             pipe.write("unplug\n")
             pipe.flush()
             server.join(5)

@@ -28,7 +28,7 @@ static struct tag_task {
     uint32_t channels;
 } the_task;
 static FILE *calls, *answers;
-static int64_t card_us, period_us, read_at_us;
+static int64_t period_us, card_us, pc_us = 1, pc_us_at_read, asked_at_us;
 
 static int64_t real_us(void)
 {
@@ -42,9 +42,10 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     if (!period_us) {
         return (int)syscall(SYS_clock_gettime, clock, now);
     }
-    int64_t since = real_us() - read_at_us;
-    int64_t us = 1 + card_us + (since < period_us * 9 / 10 ? since : period_us * 9 / 10);
-    *now = (struct timespec){us / 1000000, us % 1000000 * 1000};
+    int64_t since = real_us() - asked_at_us;
+    asked_at_us += since;
+    pc_us += since < period_us ? since : period_us;
+    *now = (struct timespec){pc_us / 1000000, pc_us % 1000000 * 1000};
     return 0;
 }
 
@@ -157,9 +158,10 @@ t_error hil_task_read_encoder(t_task task, uint32_t samples, int32_t counts[])
         for (uint32_t i = 0; i < task->channels; i++) {
             counts[i] = next_integer();
         }
-        int64_t sampled_us = next_integer();
-        read_at_us = sampled_us > card_us ? real_us() : read_at_us;
-        card_us = sampled_us;
+        int64_t passed_us = next_integer() - card_us;
+        card_us += passed_us;
+        pc_us_at_read += passed_us;
+        pc_us = pc_us_at_read = pc_us > pc_us_at_read ? pc_us : pc_us_at_read;
     }
     return result;
 }

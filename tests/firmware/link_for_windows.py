@@ -1,4 +1,4 @@
-"""Cross-compile and link the Quanser program for Windows: `python -m tests.firmware.link_for_windows`.
+"""Build the Quanser program for Windows: `python -m tests.firmware.link_for_windows`.
 
 It is not among the tests, as zig first spends two minutes building its Windows C library.
 """

@@ -5,10 +5,13 @@ import math
 import numpy as np
 import pytest
 
+from rl2mcu.codegen.export import export
+from rl2mcu.codegen.importers import load_actor
 from rl2mcu.firmware.kits import KITS
 from rl2mcu.firmware.protocol import Mode, Reason, State
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.virtual.bench import Fault
+from rl2mcu.host.virtual.board import VirtualBoard
 from rl2mcu.host.virtual.carrier import Charger
 from rl2mcu.host.virtual.motorcycle import IMU_ADDRESS
 from tests.firmware.desk import (
@@ -16,10 +19,12 @@ from tests.firmware.desk import (
     board_for,
     confirmed,
     is_off,
+    linear_policy,
     ready,
     run_until,
     running,
     stays_off,
+    task_named,
     ticks,
 )
 
@@ -89,6 +94,13 @@ def test_an_imu_left_in_radians_by_another_sketch_is_reset():
     board.bench.imu.registers[0x3B], board.bench.imu.registers[0x3D] = 0x06, 0x08
     board.run(3)
     assert connect(board).tick().readings[0] == pytest.approx(0.3, abs=2e-3)
+
+
+def test_a_float_policy_balances_too():
+    code = export(load_actor(linear_policy("motorcycle")), floating=True)
+    board = running(VirtualBoard(code, task_named("motorcycle")))
+    board.run(5)
+    assert board.bench.upright_s > 4.9
 
 
 def test_a_custom_rig_runs_on_its_plant_and_never_arms_itself():

@@ -166,3 +166,24 @@ def test_its_signs_belong_to_the_port():
     link = connect(board_for("helicopter"))
     with pytest.raises(RefusedError):
         link.configure(replace(link.settings(), flipped_outputs=1))
+
+
+def test_a_new_host_finds_the_targets_at_their_safe_values():
+    board = board_for("helicopter")
+    first = connect(board)
+    first.set_targets({"elevation_target": 0.2})
+    assert ticks(first, 2)[-1].readings[2] == pytest.approx(0.2)
+    assert connect(board).tick().readings[2] == 0
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_reversed_travel_or_pitch_encoder_still_ends_in_a_landing(axis):
+    board = board_for("helicopter")
+    true_counts = board.bench.counts
+    board.bench.counts = lambda: [-c if i == axis else c for i, c in enumerate(true_counts())]
+    link = armed(board)
+    link.set_targets({"pitch_target": 0.2})
+    ticks(link, 600)
+    link.stop()
+    assert land(board) < 2 * GENTLE
+    assert abs(board.bench.simulation["travel_rate"][0]) < 2

@@ -1,13 +1,16 @@
 """The board's side of the link: what it applies, what it reports, and that it never waits."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from rl2mcu.firmware import protocol
+from rl2mcu.firmware.link import array_lengths
 from rl2mcu.firmware.protocol import Mode, Reason, Source, State
 from rl2mcu.host.link.conversation import RefusedError
-from rl2mcu.host.link.frames import frame
+from rl2mcu.host.link.frames import HEADER_LAYOUT, frame, layout, pack
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.link.ticks import TickCodec
 from rl2mcu.host.virtual.bench import Fault
@@ -90,7 +93,7 @@ def test_a_host_that_stops_reading_never_stalls_the_loop():
     before = link.tick()
     board.host_reads(False)
     for _ in range(50):
-        board.write(frame(bytes([1, 16, 0, 0])))  # a heartbeat
+        board.write(frame(pack(protocol.HEARTBEAT, 0)))
         board.run(0.1)
     board.host_reads(True)
     after = ticks(link, 6)[-1]
@@ -148,3 +151,26 @@ def test_flipped_signs_mend_a_rig_that_is_wired_backwards():
     link.configure(replace(link.settings(), flipped_readings=0b111, flipped_outputs=1))
     running(board).run(10)
     assert board.bench.upright_s > 9.9
+
+
+@pytest.mark.parametrize("name", ["motorcycle", "helicopter"])
+def test_well_framed_nonsense_never_crashes_it_or_drives_it_out_of_range(name):
+    board, random = board_for(name), np.random.default_rng(1)
+    link = armed(board)
+    lengths = array_lengths(board.rig)
+    messages = [m for m in protocol.MESSAGES if m.code > protocol.HEARTBEAT.code]
+    extremes = [0, 1, 2, -1, 2**31 - 1, -(2**31), link.identity.policy_bytes - 1]
+    talk = link._conversation
+    for _ in range(1500):
+        message = messages[random.integers(len(messages))]
+        size = layout(message, lengths).size - HEADER_LAYOUT.size
+        body = random.choice(extremes, 16).astype("<i4").tobytes()[:size]
+        talk._sequence = (talk._sequence + 1) % 2**16
+        talk.send(HEADER_LAYOUT.pack(protocol.VERSION, message.code, talk._sequence) + body)
+        with suppress(RefusedError):
+            link.arm(Mode.PROBE if random.random() < 0.5 else Mode.BOARD)
+        link.tick()
+        for command, signal in zip(board.bench.commands, board.rig.outputs, strict=True):
+            assert min(signal.low, signal.safe) <= command <= signal.high
+    assert board.resets == 0
+    assert connect(board).identity.policy_hash == exported(name).hash

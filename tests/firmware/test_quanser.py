@@ -91,7 +91,7 @@ def test_channels_signs_and_gain_are_settings(tmp_path):
 
 
 def test_the_host_can_be_in_the_loop_and_a_lost_one_is_landed_for(tmp_path):
-    with flying(tmp_path) as (card, _, link):
+    with flying(tmp_path) as (_, _, link):
         link.arm(Mode.HOST)
         sources = Counter()
         for _ in range(30):
@@ -236,7 +236,7 @@ Default([env.BuildProgram()])
 
 
 def test_platformio_builds_the_project_and_a_missing_library_is_explained(tmp_path, monkeypatch):
-    """PlatformIO's native platform is a download; one that does the same, calling gcc, stands in."""
+    """PlatformIO's native platform is a download; one that also calls gcc stands in."""
     core = shutil.copytree(offline_core_folder(BOARDS["uno"], to_upload=False), tmp_path / "core")
     native = core / "platforms" / "native"
     (native / "builder").mkdir(parents=True)

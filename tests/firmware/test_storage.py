@@ -3,6 +3,7 @@
 import zlib
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -156,7 +157,7 @@ def test_new_weights_take_over_between_two_ticks_of_a_run():
     link.send_policy(new.blob, new.shape)
     seen += ticks(link, 200)
     expected, controller = [], None
-    for tick, following in zip(seen, seen[1:], strict=False):
+    for tick, following in pairwise(seen):
         if controller is None or following.weights != tick.weights:
             controller = (new if following.weights else exported("motorcycle")).controller()
             controller.reset()
@@ -217,3 +218,13 @@ def test_a_board_without_room_for_two_blobs_says_so():
     assert not link.identity.takes_uploads
     assert refusal(link.send_policy, new.blob, new.shape) is Reason.NO_ROOM
     assert refusal(link.store, Region.POLICY) is Reason.NO_ROOM
+
+
+def test_an_emergency_stop_during_a_store_does_not_make_it_seem_done():
+    board = board_for("helicopter", memory=MEMORIES["avr"])
+    link = connect(board)
+    link.configure(settings(0))
+    link.watchers.append(lambda _: link.cut())
+    link.store(Region.SETTINGS)
+    board.power_cycle()
+    assert connect(board).settings() == settings(0)
