@@ -177,6 +177,14 @@ def test_an_edited_plant_takes_effect_at_once(tmp_path):
     assert speeds == pytest.approx([0.005, 0.02])
 
 
+def test_so_does_an_edit_to_a_file_that_the_plant_imports(tmp_path):
+    plant = "from cart_data import MASS\n" + PLANT.replace("/ mass", "/ MASS")
+    for mass in (1, 10):
+        (tmp_path / "cart_data.py").write_text(f"MASS = {mass}")
+        speed = drive(Simulation(toy(tmp_path, plant=plant)), [1.0], "speed")
+        assert speed == pytest.approx(0.01 / mass)
+
+
 def test_a_misspelt_name_suggests_the_right_one():
     with pytest.raises(InputError, match="did you mean 'stall_torque'"):
         Simulation(load_task("motorcycle"), parameters={"stal_torque": 0.01})

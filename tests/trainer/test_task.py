@@ -3,9 +3,11 @@
 import contextlib
 import json
 import math
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,6 +157,18 @@ def test_a_written_task_extends_another_and_can_be_rewritten(tmp_path):
     trimmed = load_task(moved / "trimmed.toml")
     assert trimmed.parameters["lean_offset"] == math.radians(1.5)
     assert trimmed.rig.hash == load_task("motorcycle").rig.hash
+
+
+def test_the_manuals_example_is_a_task(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "task-file.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
+    plant, task, constraints = (
+        next(block for block in blocks if block.startswith(start))
+        for start in ("# plant.py", "# task.toml", "[rewards.reach.constraints]")
+    )
+    loaded = load_task(write_toy(tmp_path, f"{task}largest_error = 1.0\n{constraints}", plant))
+    assert loaded.features.names == ("error", "speed")
+    assert list(loaded.declared.rewards["reach"].constraints) == ["gentle", "motor"]
 
 
 def places(data, path=()):

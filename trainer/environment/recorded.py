@@ -1,5 +1,6 @@
 """The features and rewards of a real rig, from its readings and commands alone."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ Record = NDArray[np.float64]
 
 RATE_SMOOTHING = 0.03
 """Seconds. One count of an encoder in one tick is a large rate."""
+RATE_MEMORY = 4 * RATE_SMOOTHING
+"""Readings further away than this play no part in a rate."""
 
 
 class Replay(NamedTuple):
@@ -73,11 +76,17 @@ def estimate(task: Task, readings: Record, sent: Record) -> dict[str, Value]:
     known["time"] = np.arange(len(readings)) * rig.period
     for name in names(rig.readings):
         if f"{name}_rate" not in known:
-            smooth = gaussian_filter1d(known[name], RATE_SMOOTHING / rig.period, mode="nearest")
-            slope = np.gradient(smooth, rig.period) if len(smooth) > 1 else np.zeros(1)
-            known[f"{name}_rate"] = slope
+            known[f"{name}_rate"] = _slope(known[name], rig.period)
     scope = Scope(task.parameters | known, task.declared.values | task.declared.estimates)
     return known | {n: np.broadcast_to(scope[n], len(readings)) for n in task.declared.estimates}
+
+
+def _slope(values: Record, period: float) -> Record:
+    """Each end is extended by its point reflection, which keeps the slope there."""
+    reach = math.ceil(RATE_MEMORY / period)
+    extended = np.pad(values, reach, "reflect", reflect_type="odd")
+    smooth = gaussian_filter1d(extended, RATE_SMOOTHING / period)
+    return np.asarray(np.gradient(smooth, period)[reach:-reach])
 
 
 def _episode(task: Task, readings: ArrayLike, commands: ArrayLike) -> tuple[Record, Record]:

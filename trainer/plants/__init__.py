@@ -101,9 +101,10 @@ def _find(reference: str) -> Callable[..., Values]:
 
 
 def _run(file: Path) -> dict[str, Value]:
-    """Run the file afresh, as a script that can import its neighbours."""
+    """Run the file afresh, and the neighbours that it imports."""
     if not file.is_file():
         raise InputError(f"there is no plant file {file}: name it relative to the task file")
+    imported = set(sys.modules)
     sys.path.insert(0, str(file.parent))
     try:
         return runpy.run_path(str(file))
@@ -111,6 +112,9 @@ def _run(file: Path) -> dict[str, Value]:
         raise _blame(str(file), error) from error
     finally:
         sys.path.remove(str(file.parent))
+        for name in set(sys.modules) - imported:
+            if Path(getattr(sys.modules[name], "__file__", None) or "").parent == file.parent:
+                del sys.modules[name]
 
 
 def _blame(file: str, error: Exception) -> InputError:
