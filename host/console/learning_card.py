@@ -1,7 +1,9 @@
 """Starts, pauses and shows a lesson: the object that `train --port` drives too."""
 
+from base64 import b64encode
+
 import numpy as np
-from nicegui import ui
+from nicegui import run, ui
 
 from rl2mcu.host.console.plots import READING, TARGET, chart_options
 from rl2mcu.host.console.station import Station
@@ -9,8 +11,10 @@ from rl2mcu.host.console.widgets import Facts, card, job_button, sentence
 from rl2mcu.host.learning.lesson import SHORTEST_SECONDS, Lesson
 from rl2mcu.host.learning.tutor import USUAL_SECONDS
 from rl2mcu.host.link.ticks import Tick
+from rl2mcu.policy import Policy, Table
 from rl2mcu.trainer.course import LEARNERS
 
+MAP_SECONDS = 3.0
 CURVES = [
     {"stroke": READING, "spanGaps": True, "points": {"show": True, "size": 4}},
     {"stroke": TARGET, "width": 0, "points": {"show": True, "size": 8, "fill": TARGET}},
@@ -21,6 +25,7 @@ class LearningCard:
     def __init__(self, station: Station) -> None:
         self._station = station
         self._drawn: object = None
+        self._mapped: object = None
         with card("Learning"):
             if station.task is None:
                 ui.label("To learn on this rig, start the console with --task.").classes("note")
@@ -39,6 +44,11 @@ class LearningCard:
                     ui.label("Reward a tick, by rig seconds").classes("note")
                     ui.label("● tests").classes("note end").style(f"color: {TARGET}")
                 self._curve = ui.uplot(chart_options(CURVES), [], keep_zoom=False)
+                self._map = (
+                    ui.element("img").classes("map").props("alt='The best action in each cell'")
+                )
+                self._map.visible = False
+                ui.timer(MAP_SECONDS, self._draw_map)
                 self._folder = ui.label().classes("note")
 
     def refresh(self, _: Tick) -> None:
@@ -91,6 +101,22 @@ class LearningCard:
                 [episode.reward if episode.test else np.nan for episode in ran],
             ]
         )
+
+    async def _draw_map(self) -> None:
+        """In a thread and seldom, as it takes a tenth of a second or more."""
+        news = self._station.lesson and self._station.lesson.news
+        if not news or news is self._mapped:
+            return
+        self._mapped, policy = news, news.latest.behaviour.policy
+        png = await run.io_bound(_table_map, policy) if isinstance(policy.actor, Table) else None
+        self._map.visible = png is not None
+        self._map.props["src"] = f"data:image/png;base64,{b64encode(png or b'').decode()}"
+
+
+def _table_map(policy: Policy) -> bytes:
+    from rl2mcu.trainer.report.table import table_map
+
+    return table_map(policy, small=True)
 
 
 def _clock(seconds: float) -> str:
