@@ -26,7 +26,7 @@ from rl2mcu.workflows.train import train
 from tests.served import policy_file, running
 
 RATES = (200, 500, 1000, 2000, 4000)
-SWEEP_SECONDS = 10
+SWEEP_SECONDS = 5
 MOST_MISSED = 0.01
 
 
@@ -37,6 +37,7 @@ def main():
     with TemporaryDirectory() as scratch:
         lockstep(Path(scratch))
         real_time(Path(scratch), options.seconds)
+        while_learning(Path(scratch), options.seconds)
 
 
 def drive(link, controller, mode, seconds, log):
@@ -67,7 +68,7 @@ def lockstep(folder):
         for mode in (Mode.BOARD, Mode.HOST):
             with connect(virtual_board(actor, task)) as link:
                 start, before = time.process_time(), link.wire.clock()
-                drive(link, controller, mode, 120, folder / f"{name}.csv")
+                drive(link, controller, mode, 60, folder / f"{name}.csv")
                 speed = (link.wire.clock() - before) / (time.process_time() - start)
             print(f"| {name} | {mode} | {1e6 * task.rig.period / speed:.0f} µs | {speed:.0f} |")
 
@@ -95,6 +96,23 @@ def real_time(folder, seconds):
         if missed < MOST_MISSED and not stops and achieved > (1 - MOST_MISSED) * rate:
             highest = rate
     print(f"\nThe highest rate that holds: {highest} Hz")
+
+
+def while_learning(folder, seconds):
+    """Rig time counts five seconds for each start, so the lesson is given some to spare."""
+    start = folder / "helicopter" / "policy.onnx"
+    with running("emulate", start) as emulator:
+        options = {
+            "port": emulator.next_line()["port"],
+            "on": "host",
+            "minutes": seconds / 60 + 0.5,
+        }
+        rig = train("helicopter", folder / "lesson", start=start, report=False, **options).rig
+    print(
+        f"While PPO learns, at 200 Hz: {(rig.missed + rig.lost) / rig.ticks:.2%} of {rig.ticks} "
+        f"ticks missed; round trip {rig.round_trip_ms:.2f} ms, and {rig.slow_round_trip_ms:.2f} ms "
+        "at the 99th percentile"
+    )
 
 
 if __name__ == "__main__":
