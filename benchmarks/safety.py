@@ -79,9 +79,8 @@ def landings():
         for travel_rate, stop in ((0, "stop"), (4.9, "stop"), (0, "emergency_stop")):
             link = armed(board)
             ticks(link, 1000)
-            board.bench.simulation["travel_rate"] = travel_rate / 2
-            ticks(link, 20)
             board.bench.simulation["travel_rate"] = travel_rate
+            ticks(link, 60)  # for the board's filtered rate to catch up
             getattr(link, stop)()
             cells.append("{} s, {}°/s".format(*descent(board)))
         yield cells
