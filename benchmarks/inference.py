@@ -152,7 +152,7 @@ def emlearn_net(network):
 
 
 def contenders(cpu):
-    """On AVR the other generators keep their weights in RAM, so plain float in PROGMEM stands in."""
+    """On AVR the other generators keep weights in RAM, so plain float in PROGMEM stands in."""
     yield "rl2mcu", lambda network: ours(network, cpu)
     if cpu == "avr":
         yield "plain float", lambda network: ours(network, cpu, floating=True)

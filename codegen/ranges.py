@@ -98,7 +98,7 @@ def tolerances(actor: Actor, typical_outputs: Array, tolerance: float | None) ->
     if tolerance is not None:
         if not 0 < tolerance < math.inf:
             raise InputError(f"--tolerance is {tolerance:g}: give a number above 0")
-        return np.full(actor.outputs, tolerance)
+        return np.full(actor.outputs, float(tolerance))
     declared = actor.high - actor.low
     spans = np.where(np.isfinite(declared), declared, np.ptp(typical_outputs, axis=0))
     # An output that hardly moves cannot be held to less than float32 itself resolves.

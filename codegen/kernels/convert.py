@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from rl2mcu.codegen.kernels.reference import Ints
 from rl2mcu.codegen.kernels.source import render
 
-FROM_FLOAT = render("shift_right.c.j2") + "\n\n" + render("from_float.c.j2")
+FROM_FLOAT = render("from_float.c.j2")
 TO_FLOAT = render("to_float.c.j2")
 
 

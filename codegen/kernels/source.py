@@ -89,7 +89,7 @@ def chain_code(
 ) -> Code:
     """`parts` are the words of the entry, then those of each layer."""
     context = {"cpu": cpu, "OFFSET": OFFSET, "tanh": tanh}
-    helpers = [render("shift_right.c.j2"), render("narrow.c.j2", **context)]
+    helpers = [render("narrow.c.j2", **context)]
     if any(shape.ending == "tanh" for shape in shapes):
         helpers.append(render("tanh.c.j2", table=initialiser(tanh.table()), **context))
     helpers += [render("layer.c.j2", shape=shape, **context) for shape in shapes]

@@ -15,6 +15,8 @@ from rl2mcu.codegen.shrink import export_within
 from rl2mcu.controller import Controller
 from rl2mcu.errors import InputError
 from rl2mcu.files import write_whole
+from rl2mcu.firmware.boards import QUANSER, board_named
+from rl2mcu.host.budget.verdict import require_fit
 from rl2mcu.host.platformio.project import cpu_for, write_project
 from rl2mcu.policy import Policy
 from rl2mcu.trainer.task import load_task, task_of
@@ -61,7 +63,7 @@ def generate(
     normalize: str | Path | None = None,
     example: object = None,
 ) -> Generated:
-    """Nothing is written unless the C has been compiled and agrees with the policy.
+    """Nothing is written unless the C has been compiled, agrees with the policy, and fits.
 
     `example` holds the arguments of a torch module that takes more than observations.
     """
@@ -93,6 +95,8 @@ def generate(
         exported = export_within(max_bytes, actor, make, encodings, partial(_score, actor, task))
     notes = exported.notes
     if board:
+        if board != QUANSER:
+            require_fit(exported, board_named(board))
         notes += write_project(folder, exported, exported.rig, board, task).notes
         if not actor.rig:
             notes += (f"The project ticks every {UNKNOWN_PERIOD:g} s: --task sets the period.",)

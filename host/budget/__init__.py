@@ -1,0 +1,1 @@
+"""Whether a policy's firmware fits a board, known before anything is built or downloaded."""

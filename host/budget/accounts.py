@@ -1,0 +1,114 @@
+"""A board's limits, and all that counts against each."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from rl2mcu.codegen.verify import LARGEST_AVR_OBJECT
+from rl2mcu.firmware.boards import Board
+from rl2mcu.host.budget.allowances import CODE_GROWTH, CYCLES_GROWTH, allowances_for
+from rl2mcu.host.budget.demands import Demands
+from rl2mcu.host.firmware_sources import storage_bytes
+from rl2mcu.rig import Rig
+
+Basis = Literal["exact", "measured", "recorded", "upper bound"]
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    amount: int
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    unit: str
+    limit: int
+    items: tuple[Item, ...]
+
+    @property
+    def used(self) -> int:
+        return sum(item.amount for item in self.items)
+
+    @property
+    def excess(self) -> int:
+        return max(0, self.used - self.limit)
+
+
+def flash(demands: Demands, board: Board, rig: Rig) -> Account:
+    chip, linked = board.chip, _basis(demands)
+    storage = 0 if chip.eeprom_bytes else storage_bytes(chip.memory, demands.blob)
+    doubt = math.ceil(CODE_GROWTH[chip.platform] * (demands.code + demands.firmware_code))
+    return _account(
+        "Flash",
+        "bytes",
+        chip.flash_bytes,
+        Item("policy data", demands.data, "exact"),
+        Item("policy code", demands.code, linked),
+        Item("firmware", demands.firmware_code, linked),
+        Item("stored settings and uploads", storage, "exact"),
+        Item("Arduino core", board.core_flash_bytes + allowances_for(board, rig).flash, "recorded"),
+        Item("the board's own compiler", doubt, "upper bound"),
+    )
+
+
+def static_ram(demands: Demands, board: Board, rig: Rig) -> tuple[Item, ...]:
+    """What the linker counts."""
+    return (
+        Item("firmware and policy state", demands.firmware_ram, _basis(demands)),
+        Item("two copies of uploaded data", demands.upload_bytes(board), "exact"),
+        Item("Arduino core", board.core_ram_bytes + allowances_for(board, rig).ram, "recorded"),
+    )
+
+
+def stack(demands: Demands, board: Board, rig: Rig) -> tuple[Item, ...]:
+    return (
+        Item("policy's stack", demands.stack, _basis(demands)),
+        Item("firmware's stack", allowances_for(board, rig).stack, "upper bound"),
+    )
+
+
+def ram(demands: Demands, board: Board, rig: Rig) -> Account:
+    heap = Item("Arduino core's heap", board.chip.core_heap_bytes, "recorded")
+    items = (*static_ram(demands, board, rig), *stack(demands, board, rig), heap)
+    return _account("RAM", "bytes", board.chip.ram_bytes, *items)
+
+
+def tick(demands: Demands, board: Board, rig: Rig) -> Account:
+    def micros(cycles: float) -> int:
+        return math.ceil(cycles * 1e6 / board.chip.clock_hz)
+
+    waits = board.chip.flash_wait_states * demands.flash_reads
+    doubt = CYCLES_GROWTH * demands.cycles
+    return _account(
+        "Tick",
+        "µs",
+        round(rig.period * 1e6),
+        Item(f"policy, {demands.cycles:,} cycles", micros(demands.cycles), _basis(demands)),
+        Item("wait states, other inputs and compilers", micros(waits + doubt), "upper bound"),
+        Item("firmware, sensors and link", allowances_for(board, rig).micros, "upper bound"),
+    )
+
+
+def accounts(
+    demands: Demands, board: Board, rig: Rig, max_bytes: int | None
+) -> tuple[Account, ...]:
+    """Flash, RAM and tick, then whichever other limits apply."""
+    found = [account(demands, board, rig) for account in (flash, ram, tick)]
+    data = Item("policy data", demands.data, "exact")
+    if board.chip.cpu == "avr" and not demands.is_table and demands.data > LARGEST_AVR_OBJECT:
+        found.append(_account("Weights in one piece", "bytes", LARGEST_AVR_OBJECT, data))
+    if max_bytes is not None:
+        code = Item("policy code", demands.code, _basis(demands))
+        found.append(_account("--max-bytes", "bytes", max_bytes, data, code))
+    return tuple(found)
+
+
+def _account(name: str, unit: str, limit: int, *items: Item) -> Account:
+    return Account(name, unit, limit, tuple(item for item in items if item.amount))
+
+
+def _basis(demands: Demands) -> Basis:
+    return "measured" if demands.measured else "upper bound"

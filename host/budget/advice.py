@@ -1,0 +1,80 @@
+"""What would fit, when a policy does not."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from rl2mcu.codegen.fixed.table import ENCODINGS, table_bytes
+from rl2mcu.firmware.boards import BOARDS, Board
+from rl2mcu.host.budget.accounts import accounts, tick
+from rl2mcu.host.budget.demands import Demands
+from rl2mcu.rig import Rig
+
+SPARE_CODE = 512
+"""Another encoding, grid or width has other code. This many bytes cover the difference."""
+
+Fits = Callable[[Demands], bool]
+
+
+def what_would_fit(
+    demands: Demands, board: Board, rig: Rig, max_bytes: int | None
+) -> tuple[str, ...]:
+    """Each of these changes is enough alone."""
+
+    def fits(demands: Demands, board: Board = board, rig: Rig = rig) -> bool:
+        return not any(account.excess for account in accounts(demands, board, rig, max_bytes))
+
+    smaller = _smaller_tables if demands.is_table else _smaller_networks
+    advice = list(smaller(replace(demands, code=demands.code + SPARE_CODE), fits))
+    millis = math.ceil(tick(demands, board, rig).used / 100) / 10
+    if fits(demands, rig=rig.model_copy(update={"period": millis / 1000})):
+        advice.append(f"a period of {millis:g} ms or more, with a policy trained for it")
+    if others := [other.name for other in _peers(board, rig) if fits(demands, other)]:
+        advice.append(f"--board {' or '.join(others)}")
+    unbounded = accounts(demands, board, rig, None)
+    if max_bytes is not None and not any(account.excess for account in unbounded):
+        advice.append(f"--max-bytes {demands.data + demands.code}")
+    return tuple(advice)
+
+
+def _peers(board: Board, rig: Rig) -> Iterator[Board]:
+    """Those that this board's figures bound too. An AVR's code is larger and slower than Arm's."""
+    for other in BOARDS.values():
+        drives = rig.sensors == "custom" or rig.sensors in other.kits
+        if other is not board and drives and board.chip.cpu in ("avr", other.chip.cpu):
+            yield other
+
+
+def _smaller_tables(demands: Demands, fits: Fits) -> Iterator[str]:
+    *bins, actions = demands.table_shape
+    for encoding in ENCODINGS[ENCODINGS.index(demands.encoding) + 1 :]:
+        if fits(demands.with_table(demands.table_shape, encoding)):
+            size = table_bytes(demands.table_shape, encoding)
+            yield f"--encoding {encoding}, which acts alike in {size:,} bytes"
+
+    def grid(longest: int) -> tuple[int, ...]:
+        return tuple(max(1, count * longest // max(bins)) for count in bins)
+
+    def too_fine(longest: int) -> bool:
+        return not fits(demands.with_table((*grid(longest), actions), demands.encoding))
+
+    longest = bisect_left(range(2, max(bins)), True, key=too_fine) + 1
+    if longest > 1 and not too_fine(longest):
+        cells = math.prod(grid(longest))
+        yield f"a grid of {'×'.join(map(str, grid(longest)))}, or another of {cells:,} cells"
+
+
+def _smaller_networks(demands: Demands, fits: Fits) -> Iterator[str]:
+    if len(widths := demands.widths) < 3:
+        return
+
+    def hidden(widest: int) -> list[int]:
+        return [max(1, width * widest // max(widths[1:-1])) for width in widths[1:-1]]
+
+    def too_wide(widest: int) -> bool:
+        return not fits(demands.with_widths((widths[0], *hidden(widest), widths[-1])))
+
+    widest = bisect_left(range(2, max(widths[1:-1])), True, key=too_wide) + 1
+    if widest > 1 and not too_wide(widest):
+        yield f"hidden layers of about {', '.join(map(str, hidden(widest)))} units"

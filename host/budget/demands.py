@@ -1,0 +1,165 @@
+"""What a policy and the firmware around it take, found by linking and emulating both."""
+
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from rl2mcu.codegen.export import Export
+from rl2mcu.codegen.fixed.table import table_bytes
+from rl2mcu.codegen.graph import Dense, Graph, Lookup
+from rl2mcu.codegen.kernels.measure import Measurement, can_run, link, measure
+from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.trial import draw_trial, to_fixed
+from rl2mcu.codegen.verify import LARGEST_AVR_OBJECT
+from rl2mcu.firmware.boards import Board
+from rl2mcu.host.firmware_sources import firmware_sources
+
+TIMED_INPUTS = 16
+_NEURON = 8
+# Where AVR code cannot be run, it is bounded by these multiples of the same C on a Cortex-M0+.
+AVR_CODE_FACTOR, AVR_CYCLES_FACTOR = 2.5, 12
+
+_FIRMWARE_ENTRY = """
+#include "port.h"
+void bench(bool after_watchdog) { for (rl_setup(after_watchdog);;) rl_poll(); }
+"""
+_LIKE_ARDUINO = {"avr": ("-flto",), "cortex-m0plus": ()}
+_INTEGER_ENTRY = """
+#include "policy.h"
+void bench(const int32_t *in, int32_t *out)
+{
+    static policy_state state;
+    policy_step_fixed(&policy_weights, &state, in, out);
+}
+"""
+
+
+@dataclass(frozen=True)
+class Demands:
+    data: int
+    """Bytes of weights or table, with their scales and the self-test's vectors."""
+    blob: int
+    """The part of the data that a host can replace: all, but for an AVR's large tables."""
+    code: int
+    """Of the policy alone."""
+    firmware_code: int
+    firmware_ram: int
+    """With the policy's state, and without room for uploads."""
+    stack: int
+    """Of one step of the policy."""
+    cycles: int
+    flash_reads: int
+    measured: bool = True
+    """If not, these are bounds drawn from another CPU or a smaller table."""
+    widths: tuple[int, ...] = ()
+    """Of a network that is one chain of dense layers."""
+    table_shape: tuple[int, ...] = ()
+    encoding: str = "action"
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.table_shape)
+
+    def upload_bytes(self, board: Board) -> int:
+        return _upload_bytes(self.blob, board)
+
+    def with_table(self, shape: tuple[int, ...], encoding: str) -> "Demands":
+        def data(shape: tuple[int, ...], encoding: str) -> int:
+            packed = table_bytes(shape, encoding) + 1
+            return packed + -packed % 4 + 4 * sum(shape[:-1])
+
+        size = self.data + data(shape, encoding) - data(self.table_shape, self.encoding)
+        return replace(self, data=size, blob=size, table_shape=shape, encoding=encoding)
+
+    def with_widths(self, widths: tuple[int, ...]) -> "Demands":
+        """An estimate. A neuron costs about as much as `_NEURON` of its weights."""
+
+        def work(widths: tuple[int, ...]) -> int:
+            return sum(rows * (inputs + _NEURON) for inputs, rows in pairwise((0, *widths)))
+
+        share = work(widths) / work(self.widths)
+        data, cycles, reads = (round(n * share) for n in (self.data, self.cycles, self.flash_reads))
+        stack = round(self.stack * sum(widths) / sum(self.widths))
+        return replace(self, data=data, blob=data, stack=stack, cycles=cycles, flash_reads=reads)
+
+
+def demands_of(exported: Export, board: Board) -> Demands:
+    cpu = board.chip.cpu
+    if cpu == "avr" and not (can_run(cpu) and _an_avr_can_hold(exported)):
+        return _as_bounds_for_avr(_measured(exported, board, "cortex-m0plus"), exported)
+    return _measured(exported, board, cpu)
+
+
+def _an_avr_can_hold(exported: Export) -> bool:
+    return len(exported.blob) <= LARGEST_AVR_OBJECT
+
+
+def _measured(exported: Export, board: Board, cpu: str) -> Demands:
+    rig = exported.rig
+    sources = firmware_sources(rig, exported, board.chip.memory, board.kit_for(rig.sensors))
+    sources |= {"entry.c": _FIRMWARE_ENTRY, "no-port.c": _empty_port(sources)}
+    with ThreadPoolExecutor(1) as pool:
+        linking = pool.submit(link, sources, cpu, flags=_LIKE_ARDUINO[cpu])
+        policy, step = _steps(exported, cpu)
+        firmware = linking.result()
+    data, blob, graph = exported.data_bytes, len(exported.blob), exported.actor.graph
+    tables = (op.values.shape for op in graph.ops if isinstance(op, Lookup))
+    return Demands(
+        data=data,
+        blob=blob,
+        code=policy.flash_bytes - data,
+        firmware_code=firmware.flash_bytes - policy.flash_bytes,
+        firmware_ram=firmware.ram_bytes - _upload_bytes(blob, board),
+        stack=step.stack_bytes,
+        cycles=step.cycles,
+        flash_reads=step.flash_reads,
+        widths=_widths(graph),
+        table_shape=next(tables, ()),
+        encoding=exported.design.arithmetic.encoding if exported.program else "float32",
+    )
+
+
+def _empty_port(sources: Mapping[str, str]) -> str:
+    """Labels that let the firmware link. `allowances` covers what a real port puts there."""
+    declarations = sources["port.h"] + sources.get("my_rig.h", "")
+    names = re.findall(r"^\w+ (?!rl_setup|rl_poll)(\w+)\(", declarations, re.MULTILINE)
+    return "".join(f'__asm__(".text\\n.global {name}\\n{name}:");\n' for name in names)
+
+
+def _steps(exported: Export, cpu: str) -> tuple[Measurement, Measurement]:
+    """`policy_step`, then the dearer of it and its integer twin: one wraps the other."""
+    actor = exported.actor
+    trial = draw_trial(actor, exported.design.box, seed=2, share=0)
+    inputs = trial.inputs.reshape(-1, actor.inputs)[:TIMED_INPUTS]
+    files = {**exported.files, "bench-entry.c": fill("bench.c.j2", name="policy")}
+    policy = measure(files, cpu, inputs, actor.outputs)
+    if exported.program:
+        return policy, policy
+    integers = to_fixed(inputs, exported.design.ports.inputs).astype("<i4").view(np.float32)
+    return policy, measure(files | {"bench-entry.c": _INTEGER_ENTRY}, cpu, integers, actor.outputs)
+
+
+def _as_bounds_for_avr(arm: Demands, exported: Export) -> Demands:
+    signals = len(exported.rig.readings) + len(exported.rig.outputs)
+    return replace(
+        arm,
+        code=round(AVR_CODE_FACTOR * arm.code),
+        firmware_code=round(AVR_CODE_FACTOR * arm.firmware_code),
+        firmware_ram=arm.firmware_ram + 64 + 24 * signals,  # an AVR copies constants to RAM
+        cycles=AVR_CYCLES_FACTOR * arm.cycles,
+        measured=False,
+    )
+
+
+def _upload_bytes(blob: int, board: Board) -> int:
+    return 2 * blob if blob <= board.chip.memory.largest_upload else 0
+
+
+def _widths(graph: Graph) -> tuple[int, ...]:
+    shapes = [op.weight.shape for op in graph.ops if isinstance(op, Dense)]
+    chained = shapes and all(one[0] == other[1] for one, other in pairwise(shapes))
+    return (shapes[0][1], *(rows for rows, _ in shapes)) if chained else ()

@@ -1,0 +1,126 @@
+"""The budget against real AVR builds, and what it advises against the budget itself."""
+
+import re
+
+import pytest
+
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.firmware.boards import BOARDS
+from rl2mcu.host.budget import demands
+from rl2mcu.policy_file import save_policy
+from rl2mcu.trainer.task import load_task
+from rl2mcu.workflows.budget import budget
+from rl2mcu.workflows.generate import generate
+from tests.command import rl2mcu, rl2mcu_json
+from tests.host.budget.policies import built, custom_network, linked_data_bytes, network, table
+
+MOTORCYCLE = load_task("motorcycle")
+
+
+def passed(result):
+    return [account.name for account in result.accounts if account.excess]
+
+
+@pytest.mark.parametrize(
+    ("board", "policy", "options"),
+    [
+        ("uno", network(MOTORCYCLE, [16]), {"tolerance": 1}),
+        ("uno", custom_network(6, [12], 2), {}),
+        ("megaatmega2560", table(MOTORCYCLE, 24, 3), {"encoding": "int8"}),
+    ],
+)
+def test_totals_are_at_most_5_percent_above_the_linkers(board, policy, options, tmp_path):
+    told, image = (
+        budget(policy, board, **options),
+        built(policy, BOARDS[board], tmp_path, **options),
+    )
+    assert told.fits
+    assert told.data_bytes == linked_data_bytes(image.firmware)
+    assert image.flash_bytes <= told.flash_bytes <= 1.05 * image.flash_bytes
+    assert image.ram_bytes <= told.ram_bytes <= 1.05 * image.ram_bytes
+
+
+def test_without_avr_tools_it_gives_bounds_and_says_so(monkeypatch):
+    policy = network(MOTORCYCLE, [16])
+    measured = budget(policy, "uno", tolerance=1)
+    monkeypatch.setattr(demands, "can_run", lambda cpu: False)
+    bounded = budget(policy, "uno", tolerance=1)
+    for figure in ("flash_bytes", "ram_bytes", "stack_bytes", "cycles"):
+        assert getattr(bounded, figure) >= getattr(measured, figure)
+    assert bounded.fits
+    assert "measured" not in {item.basis for each in bounded.accounts for item in each.items}
+    assert "avr-gcc" in bounded.notes[-1]
+
+
+def test_uploads_take_two_copies_in_ram_and_two_slots_in_flash():
+    result = budget(table(MOTORCYCLE, 9, 5), "nano_33_iot", encoding="int8")
+    amounts = {item.name: item.amount for each in result.accounts for item in each.items}
+    assert amounts["two copies of uploaded data"] == 2 * result.data_bytes
+    assert amounts["stored settings and uploads"] > 2 * result.data_bytes
+    assert result.accounts[0].limit == 256 * 1024 - 8 * 1024
+
+
+def test_all_that_it_advises_for_a_table_fits():
+    policy = table(MOTORCYCLE, 26, 5)
+    result = budget(policy, "uno", encoding="int8")
+    assert passed(result) == ["Flash"]
+    assert result.data_bytes > 26**3 * 5
+    encoding, grid, boards = result.would_fit
+    assert encoding.startswith("--encoding action")
+    assert budget(policy, "uno", encoding="action").fits
+    bins = int(re.match(r"a grid of (\d+)×", grid)[1])
+    assert budget(table(MOTORCYCLE, bins, 5), "uno", encoding="int8").fits
+    assert not budget(table(MOTORCYCLE, bins + 2, 5), "uno", encoding="int8").fits
+    assert boards == "--board mkr1000USB or mkrwifi1010 or nano_33_iot or megaatmega2560"
+
+
+def test_a_slow_network_is_told_its_period_and_width():
+    result = budget(custom_network(4, [64, 64], 1, period=0.005), "uno")
+    assert passed(result) == ["Tick"]
+    widths, period, _ = result.would_fit
+    hidden = [int(width) for width in re.findall(r"\d+", widths)]
+    assert budget(custom_network(4, hidden, 1, period=0.005), "uno").fits
+    assert float(re.search(r"([\d.]+) ms", period)[1]) >= 1000 * result.tick_seconds
+
+
+def test_weights_that_no_avr_can_address_are_reported_not_raised():
+    result = budget(custom_network(4, [130, 130], 1, period=1), "megaatmega2560")
+    assert passed(result) == ["Weights in one piece"]
+
+
+def test_generate_refuses_what_does_not_fit_and_writes_nothing(tmp_path):
+    with pytest.raises(CheckError, match=r"Tick is over by .* What would fit"):
+        generate(custom_network(4, [64, 64], 1, period=0.005), tmp_path / "project", board="uno")
+    assert not (tmp_path / "project").exists()
+
+
+def test_the_command(tmp_path):
+    path = tmp_path / "policy.onnx"
+    save_policy(table(MOTORCYCLE, 9, 5), path)
+    told = rl2mcu_json("budget", path, "--board", "nano_33_iot")
+    assert told["fits"]
+    assert 0 < told["data_bytes"] < told["policy_bytes"] < told["flash_bytes"]
+    done = rl2mcu("budget", path, "--board=nano_33_iot", "--max-bytes", 100, status=1)
+    assert "upper bound" in done.stdout
+    assert f"over by {told['policy_bytes'] - 100:,} bytes" in done.stderr
+    assert f"--max-bytes {told['policy_bytes']}" in done.stderr
+
+
+def test_a_task_is_sized_before_training(tmp_path):
+    path = tmp_path / "wide.toml"
+    path.write_text('extends = "motorcycle"\n[ppo]\nhidden = [48, 48]\n')
+    assert budget(path, "nano_33_iot", algo="ppo").data_bytes > 2 * 48 * 48
+
+
+@pytest.mark.parametrize(
+    ("board", "options", "message"),
+    [
+        ("nano33iot", {}, "did you mean 'nano_33_iot'"),
+        ("quanser", {}, "is a PC"),
+        ("uno", {"algo": "dqn"}, "unknown algorithm"),
+        ("nano_33_iot", {"max_bytes": 0}, "above 0"),
+    ],
+)
+def test_bad_input(board, options, message):
+    with pytest.raises(InputError, match=message):
+        budget("motorcycle", board, **options)
