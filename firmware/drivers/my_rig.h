@@ -10,11 +10,18 @@
 extern "C" {
 #endif
 
+/* So that a build with the functions not yet filled in still has its true size. */
+#ifdef __GNUC__
+#define RL_YOURS __attribute__((noinline))
+#else
+#define RL_YOURS
+#endif
+
 /* Once at boot, before the other two. */
 void start_hardware(void);
 
 /* Once a tick. False stops the rig, and keeps it from arming. */
-bool read_sensors(float *readings);
+bool read_sensors(float *readings) RL_YOURS;
 
 /* With the safe values at boot and at every stop. */
 void write_actuators(const float *commands);
