@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint windows trials benchmarks
 
 demo: $(INSTALLED)
 	$(BIN)/rl2mcu demo
@@ -15,6 +15,18 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+windows: $(INSTALLED)
+	$(BIN)/python -m tests.firmware.link_for_windows
+
+trials: $(INSTALLED)
+	$(BIN)/python -m benchmarks.trials motorcycle motorcycle-rev1 helicopter helicopter-fast quadrotor
+
+benchmarks: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"
+	$(BIN)/python -m benchmarks.inference
+	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.link_speed
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
