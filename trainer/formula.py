@@ -14,6 +14,7 @@ from rl2mcu.trainer.tracing.values import Value, clip, where
 LONGEST_FORMULA = 2000
 CONSTANTS = {"pi": math.pi, "deg": math.pi / 180}
 
+_AS_PYTHON = str.maketrans({"^": "**", "−": "-", "–": "-", "·": "*", "×": "*"})
 _FUNCTIONS: dict[str, tuple[int | None, Callable[..., Value]]] = {
     **{name: (1, getattr(np, name)) for name in ("abs", "sign", "sqrt", "exp", "log", "floor")},
     **{name: (1, getattr(np, name)) for name in ("sin", "cos", "tan", "tanh")},
@@ -67,7 +68,9 @@ class Scope(dict[str, Value]):
 
     def __missing__(self, name: str) -> Value:
         if name not in self._formulas:
-            raise ValueError(unknown("name", name, [*self, *self._formulas]))
+            past = name.startswith("previous")
+            alike = [n for n in (*self, *self._formulas) if n.startswith("previous") == past]
+            raise ValueError(unknown("name", name, [n for n in alike if ":" not in n]))
         if name in self._open:
             raise ValueError(f"{name!r} is defined in terms of itself")
         self._open.add(name)
@@ -80,7 +83,7 @@ def _parse(formula: str) -> ast.expr:
     if len(formula) > LONGEST_FORMULA:
         raise ValueError("this formula is too long: split it up in [values]")
     try:
-        return ast.parse(" ".join(formula.replace("^", "**").split()), mode="eval").body
+        return ast.parse(" ".join(formula.translate(_AS_PYTHON).split()), mode="eval").body
     except (SyntaxError, MemoryError):
         raise ValueError(f"cannot read the formula {formula!r}: check its brackets and *") from None
 

@@ -77,7 +77,7 @@ class Episode(Declared):
 
 
 class Declaration(Declared):
-    format: int = FORMAT_VERSION
+    format: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     name: str
     plant: str
     period: Positive
