@@ -24,12 +24,13 @@ TWITCHES: Script = [
         (0.0, REST_SECONDS),
     )
 ]
+_PARTS = {"duty": "motor", "lean": "IMU", "lean_rate": "IMU", "wheel_speed": "encoder"}
 CERTAINTY = 5.0
 """Standard errors. Twelve twitches reach this by chance once in 2,500 tries."""
 
 
 def backward_signs(twitches: Recording, spin: Recording, *, signed_wheel: bool) -> list[str]:
-    """The fewest signals to negate. A whole motorcycle seen from behind is as good a one."""
+    """The signals to negate. With all four backward, it is a sound one seen from behind."""
     if not spin.wheel_speed.any():
         raise CheckError(
             "the wheel's sensor saw no turning. If the wheel stood still, check the motor's wires "
@@ -44,8 +45,8 @@ def backward_signs(twitches: Recording, spin: Recording, *, signed_wheel: bool) 
         agrees["wheel_speed"] = float(spin.wheel_speed @ spin.duty) > 0
     against_motor = [name for name, agreeing in agrees.items() if not agreeing]
     with_motor = ["duty"] + [name for name, agreeing in agrees.items() if agreeing]
-    one_sensor = ["lean", "lean_rate"]
-    return min(against_motor, with_motor, key=lambda flips: len(flips) - (flips == one_sensor) / 2)
+    # Either list mends it. Prefer the one that blames fewer parts; the IMU gives two signals.
+    return min(with_motor, against_motor, key=lambda flips: len({*map(_PARTS.get, flips)}))
 
 
 def _reaction(twitches: Recording, angle: Floats) -> float:
