@@ -178,7 +178,7 @@ STATE = Message(
         Field("hindrance", "uint8", "the reason why arm would be refused now, or none"),
         Field("source", "uint8", "where applied came from"),
         Field("calibration", "uint8", "two bits each from the top: system, gyro, accel, mag"),
-        Field("load", "uint8", "percent of the period that the last tick took"),
+        Field("load", "uint8", "percent of the period that the last tick took; 0 if unknown"),
         Field("weights", "uint8", "count of commits when applied was chosen"),
         Field("bad_frames", "uint8", "counts damaged frames from the host"),
         Field("readings", "int32", "inputs, targets among them, then monitors", "readings"),

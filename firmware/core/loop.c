@@ -65,7 +65,7 @@ static void run_tick(uint32_t now)
     tick(periods > 1 || took > RIG_PERIOD_US);
 
     took = rl_port_micros() - now;
-    rl_now.load = took < 2 * RIG_PERIOD_US ? (uint8_t)(took * 100 / RIG_PERIOD_US) : 200;
+    rl_now.load = took < 2 * RIG_PERIOD_US ? (uint8_t)(1 + took * 100 / RIG_PERIOD_US) : 200;
 }
 
 uint32_t rl_poll(void)

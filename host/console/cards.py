@@ -57,7 +57,8 @@ class BoardCard:
 
     def refresh(self, tick: Tick) -> None:
         station, facts = self._station, self._facts
-        facts["Loop"] = f"{1 / station.link.rig.period:.4g} Hz, {tick.load} % load"
+        load = f", {tick.load} % load" if tick.load else ""
+        facts["Loop"] = f"{1 / station.link.rig.period:.4g} Hz{load}"
         facts["Episode"] = str(tick.episode)
         facts["Missed actions"] = str(station.tally.missed)
         facts["Lost ticks"] = str(station.tally.lost)

@@ -36,7 +36,7 @@ class Tick(NamedTuple):
     source: Source
     calibration: int
     load: int
-    """Percent of the period that the last tick took."""
+    """Percent of the period that the last tick took; 0 on the virtual board, which cannot tell."""
     weights: int
     """The board's count of commits, modulo 256, when it chose `applied`."""
     board_bad_frames: int

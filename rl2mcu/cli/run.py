@@ -58,7 +58,7 @@ def run(
         rows = [
             ("Ran", f"{ran.seconds:g} s ({ran.ticks:,} ticks) on the {ran.on}, at {ran.port}"),
             ("Link", f"{trip}{ran.missed} missed, {ran.lost} lost, {ran.bad_frames} bad frames"),
-            ("Load", f"at most {ran.load_percent} % of the period"),
+            ("Load", ran.load_percent and f"at most {ran.load_percent} % of the period"),
             ("Log", ran.log),
             ("Fault", ran.advice),
         ]

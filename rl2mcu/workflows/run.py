@@ -40,8 +40,8 @@ class Ran:
     """Ticks whose report never reached the host."""
     bad_frames: int
     """Damaged frames, in both directions."""
-    load_percent: int
-    """The largest share of its period that a tick took on the board."""
+    load_percent: int | None
+    """The largest share of its period that a tick took; None on the virtual board."""
     round_trip_ms: float | None
     """The median before the run; None in lockstep."""
     fault: str | None
@@ -109,7 +109,7 @@ def run(
             missed=tally.missed,
             lost=tally.lost,
             bad_frames=link.bad_frames + tally.board_bad_frames,
-            load_percent=tally.load,
+            load_percent=tally.load or None,
             round_trip_ms=trip,
             fault=fault,
             advice=advice,

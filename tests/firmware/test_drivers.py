@@ -36,8 +36,6 @@ def test_each_kit_with_an_encoder_balances_for_a_minute_through_a_push(kit):
         board.run(20)
         board.bench.push(strength)
     assert board.bench.upright_s > 59.9
-    loads = [tick.load for tick in ticks(connect(board), 30)]
-    assert max(loads) <= 40  # of I2C alone, which leaves a fifth of the period for computing
 
 
 # As the kits' own models have it: the pin that a positive duty drives, then the signs of

@@ -34,6 +34,7 @@ def test_board_and_host_balance_alike(policy, log):
     for on in ("board", "host"):
         ran = run(policy, "virtual", on=on, seconds=5, log=log)
         assert (ran.ticks, ran.missed, ran.bad_frames, ran.fault) == (500, 0, 0, None)
+        assert ran.load_percent is None
     board, host = read_stretches(log, load_task("motorcycle").rig)
     assert board.commands[:10] == pytest.approx(host.commands[:10], abs=0.02)
     assert pd.read_csv(log).iloc[-1][["duty", "state"]].tolist() == [0, "disarmed"]

@@ -62,6 +62,7 @@ void start(bool after_watchdog)
     rl_setup(after_watchdog);
     for (;;) {
         uint32_t micros = rl_poll();
+        rl_now.load = 0; /* not measured, as this clock counts no computing */
         if (micros) {
             ask(SLEEP, micros, 0);
         }
