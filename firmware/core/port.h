@@ -13,10 +13,6 @@
 extern "C" {
 #endif
 
-/* The watchdog must bite between these two times after its last feed. */
-#define RL_WATCHDOG_MIN_US 50000UL
-#define RL_WATCHDOG_MAX_US 140000UL
-
 /* Turns the outputs off, loads the settings and starts the watchdog. `after_watchdog` says that
  * the watchdog caused this start, in which case the rig will not arm by itself. */
 void rl_setup(bool after_watchdog);
@@ -34,7 +30,8 @@ uint32_t rl_port_micros(void);
 size_t rl_port_receive(uint8_t *bytes, size_t capacity);
 size_t rl_port_send(const uint8_t *bytes, size_t size);
 
-/* A watchdog that no software can hold off, and whose bite leaves every output off. */
+/* A watchdog that no software can hold off, and whose bite leaves every output off. It must bite
+ * from 55 to 140 ms after its last feed. It is fed between ticks, so none may take over 50 ms. */
 void rl_port_watchdog_start(void);
 void rl_port_watchdog_feed(void);
 

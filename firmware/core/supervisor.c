@@ -123,6 +123,11 @@ static uint8_t hindrance(uint8_t mode)
         return REASON_NOT_AT_REST;
     }
     if (mode == MODE_PROBE) {
+#ifdef RIG_LANDS
+        if (rl_now.state == STATE_RUNNING) {
+            return REASON_BUSY; /* probing begins with the outputs off, which would drop it */
+        }
+#endif
         return limit_crossed(true);
     }
     if (rl_now.state == STATE_RUNNING && rl_mode != MODE_PROBE) {

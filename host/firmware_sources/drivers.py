@@ -61,6 +61,11 @@ def _signals(rig: Rig, readings: Sequence[str], outputs: Sequence[str]) -> dict[
     return {signal.name: signal for signal in [*measured, *rig.outputs]}
 
 
+def _require_limit(rig: Rig, name: str, danger: str) -> None:
+    if not any(limit.signal == name for limit in rig.limits):
+        raise InputError(f"nothing would stop {danger}: give {name} an entry under [limits]")
+
+
 def _per_count(resolution: float, signal: Signal, largest: int = 2**24) -> str:
     """The C multiplies counts by this integer, which must be both precise and small."""
     per_count = round(resolution * 2.0**signal.fraction_bits)
@@ -75,6 +80,7 @@ def _motorcycle(rig: Rig, kit: Kit) -> Driver:
     signals = _signals(rig, ["lean", "lean_rate", "wheel_speed"], ["duty"])
     if max(-signals["duty"].low, signals["duty"].high) > 1 or signals["duty"].safe:
         raise InputError("the motorcycle's duty must lie within -1 to 1, and be safe at 0")
+    _require_limit(rig, "lean", "the motor of a fallen motorcycle")
     files = ["motorcycle.c", "bno055.c", "bno055.h", "wheel.h"]
     defines: Defines = {
         "RIG_MOTORCYCLE": 1,
@@ -128,6 +134,7 @@ def _helicopter(rig: Rig) -> Driver:
     signals = _signals(rig, readings, ["front_voltage", "back_voltage"])
     if any(signal.safe or not 1 <= signal.high <= 24 for signal in rig.outputs):
         raise InputError("the helicopter's voltages must be safe at 0, and end between 1 and 24")
+    _require_limit(rig, "travel_rate", "a tilted helicopter from spinning up")
     per_count = kits.HELICOPTER_RESOLUTIONS
     units = per_count | {"travel_rate": per_count["travel"] / rig.period / HELICOPTER_RATE_ONE}
     defines: Defines = {

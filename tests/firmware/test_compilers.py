@@ -76,6 +76,7 @@ def test_any_signal_names_give_functions_to_fill_in_that_compile(tmp_path, langu
         ({"sensors": "helicopter"}, "reads elevation, pitch"),
         ({"period": 1e-6}, "period"),
         ({"outputs": (Signal(name="duty", low=-100, high=100),)}, "within -1 to 1"),
+        ({"limits": ()}, "give lean an entry"),
     ],
 )
 def test_a_rig_that_its_driver_cannot_serve_is_explained(changes, advice):

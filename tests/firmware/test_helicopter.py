@@ -9,7 +9,16 @@ from rl2mcu.firmware.protocol import Mode, Reason, Source, State
 from rl2mcu.host.link.conversation import RefusedError
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.virtual.bench import Fault
-from tests.firmware.desk import armed, board_for, is_off, ready, run_until, stays_off, ticks
+from tests.firmware.desk import (
+    armed,
+    board_for,
+    is_off,
+    ready,
+    refusal,
+    run_until,
+    stays_off,
+    ticks,
+)
 
 GENTLE = 0.15
 """In rad/s. Dropped from level, it hits its rest at 0.7."""
@@ -48,6 +57,13 @@ def test_it_follows_its_targets_and_never_arms_itself():
     assert tick.readings[:4] == pytest.approx([-0.1, 0.05, -0.1, 0.05], abs=0.01)
     assert tick.readings[4] == pytest.approx(board.bench.simulation["travel"][0], abs=1e-3)
     assert tick.readings[5] == pytest.approx(board.bench.simulation["travel_rate"][0], abs=0.03)
+
+
+def test_it_is_not_dropped_for_probing():
+    board, link = flying()
+    assert refusal(link.arm, Mode.PROBE) is Reason.BUSY
+    assert ticks(link, 2)[-1].source is Source.POLICY
+    assert not is_off(board)
 
 
 @pytest.mark.parametrize("mass", MASSES)
