@@ -107,6 +107,8 @@ class Declaration(Declared):
     estimates: dict[str, str] = Field(default_factory=dict)
     rewards: dict[str, Reward] = Field(default_factory=dict)
 
+    algorithm: str = "ppo"
+    """What `train` uses without --algo."""
     ppo: dict[str, Any] = Field(default_factory=dict)
     sac: dict[str, Any] = Field(default_factory=dict)
     q: dict[str, Any] = Field(default_factory=dict)
