@@ -3,7 +3,15 @@ from typing import Annotated
 
 import typer
 
-from rl2mcu.cli.shared import JsonOption, PolicyArgument, TaskOption, print_json, print_rows
+from rl2mcu.cli.shared import (
+    JsonOption,
+    NormalizeOption,
+    OutputOption,
+    PolicyArgument,
+    TaskOption,
+    print_json,
+    print_rows,
+)
 
 InputRangeOption = Annotated[
     float | None, typer.Option(metavar="R", help="Every input lies within ±R.")
@@ -16,12 +24,6 @@ ToleranceOption = Annotated[
     typer.Option(metavar="T", help="The largest output error. Default: 0.1 % of the span."),
 ]
 FloatOption = Annotated[bool, typer.Option("--float", help="Plain float C, not fixed point.")]
-OutputOption = Annotated[
-    str | None, typer.Option("--output", metavar="NAME", help="The ONNX output that is the action.")
-]
-NormalizeOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Stable-Baselines3's VecNormalize statistics.")
-]
 PreciseOption = Annotated[
     bool, typer.Option("--precise", help="32-bit throughout, with room for any later weights.")
 ]
