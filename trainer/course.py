@@ -17,6 +17,7 @@ from rl2mcu.trainer.task import Task
 LEARNERS = {
     "ppo": ("ppo.learner.PpoLearner", "ppo.on_rig.PpoOnRig"),
     "sac": ("sac.learner.SacLearner", "sac.on_rig.SacOnRig"),
+    "q": ("q.learner.QLearner", "q.on_rig.QOnRig"),
 }
 
 
@@ -54,9 +55,9 @@ def open_course(
     resume: bool = False,
     on_rig: bool = False,
 ) -> Course:
-    """Options left out are the resumed run's, else PPO, seed 0 and the task's own step count."""
+    """Options left out are the resumed run's, else seed 0 and what the task says."""
     run = Run(folder, resume)
-    algo = algo or run.recipe.get("algorithm", "ppo")
+    algo = algo or run.recipe.get("algorithm", task.declared.algorithm)
     seed = run.recipe.get("seed", 0) if seed is None else seed
     steps = run.recipe.get("step count") if steps is None else steps
     if algo not in LEARNERS:

@@ -1,0 +1,162 @@
+"""The `[q]` section of a task file, and the empty table that it describes."""
+
+import itertools
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.policy import Choice, Policy, Table
+from rl2mcu.rig import Declared, Floats, bounds, names
+from rl2mcu.trainer.q.grid import Bins
+from rl2mcu.trainer.task import Task
+
+MOST_VALUES = 2**24
+MOST_ACTIONS = 255
+USUAL_LEVELS, USUAL_BINS, USUAL_CELLS = 5, 31, 20_000
+MOST_FEATURES_WITHOUT_A_GRID = 6
+
+
+def _rows(written: Any) -> Any:
+    """With one output, an action needs no brackets of its own."""
+    if isinstance(written, list):
+        return [row if isinstance(row, list) else [row] for row in written]
+    return written
+
+
+Actions = Annotated[
+    tuple[tuple[float, ...], ...] | Annotated[int, Field(ge=2)], BeforeValidator(_rows)
+]
+
+
+class QSettings(Declared):
+    grid: dict[str, Bins] = Field(default_factory=dict)
+    """By feature. The table is blind to features that are left out."""
+    actions: Actions | None = None
+    """The commands to choose from, or a number of even levels for each output."""
+    gain: dict[str, float] = Field(default_factory=dict)
+    """By feature. If given, the chosen commands are multiplied by |the weighted sum|."""
+    symmetric: bool = False
+    """Whether negating all features negates the best action, so that each step teaches twice."""
+    initial_value: float = 0.0
+
+    steps: int = Field(default=20_000_000, ge=1)
+    environments: int = Field(default=256, ge=1, le=16_384)
+    discount: float = Field(default=0.98, gt=0, lt=1)
+    lookahead: int = Field(default=3, ge=1, le=16)
+    """Steps of real reward before the table's own estimate takes over. More than the delay."""
+    learning_rate: float = Field(default=0.1, gt=0, le=1)
+    final_learning_rate: float = Field(default=0.002, gt=0, le=1)
+    precision: Literal["float", "int16", "int8"] = "float"
+    """What learning keeps its values in. A board learns in int16."""
+    rounding: Literal["stochastic", "nearest"] = "stochastic"
+    largest_value: float | None = Field(default=None, gt=0)
+    """What the largest integer stands for; by default, the largest return possible."""
+
+    exploration: float = Field(default=0.5, ge=0, le=1)
+    final_exploration: float = Field(default=0.05, ge=0, le=1)
+    """The chances of a random action at the start, and once the exploration time is over."""
+    exploration_time: float = Field(default=0.8, gt=0, le=1)
+    """As a share of all the steps, or of a lesson."""
+
+    replay: int = Field(default=50_000, ge=1, le=10_000_000)
+    """On a rig: how many of the latest steps the host learns from."""
+    sweeps: float = Field(default=0.5, gt=0, le=1000)
+    """Passes over them, for each second of rig time."""
+    reach: float = Field(default=1.5, ge=0, le=100)
+    """About how many bins away a step on a rig still teaches."""
+    board_minutes: float = Field(default=60.0, gt=0, le=10_000)
+    """On a board alone: the running time that stands for `steps`."""
+
+    success_seconds: float | None = Field(default=None, gt=0)
+    """The goal: recent episodes last this long on average."""
+    success_return: float | None = None
+    """The goal: recent episodes earn this much on average."""
+    stop_at_success: bool = False
+
+    def epsilon(self, progress: float) -> float:
+        left = max(1 - progress / self.exploration_time, 0)
+        return self.final_exploration + left * (self.exploration - self.final_exploration)
+
+    def rate(self, progress: float) -> float:
+        return float(self.learning_rate ** (1 - progress) * self.final_learning_rate**progress)
+
+
+def blank_policy(task: Task) -> Policy:
+    """The task's table before any learning. Its arrays are views that take no memory."""
+    settings = task.settings("q", QSettings)
+    try:
+        edges, head = _edges(task, settings), _head(task, settings)
+        bins = [len(axis) + 1 for axis in edges]
+        if math.prod(bins) * len(head.commands) > MOST_VALUES:
+            raise ValueError(
+                f"grid: {math.prod(bins):,} cells with {len(head.commands)} actions are more than "
+                f"the {MOST_VALUES:,} values that a table may hold: use fewer bins, or a network"
+            )
+        if settings.symmetric and not all(map(_is_mirrored, (*edges, head.commands))):
+            raise ValueError(
+                "symmetric: each feature's edges, and the list of actions, must read the same "
+                "backwards but for their signs; else set symmetric = false"
+            )
+    except ValueError as error:
+        raise InputError(f"{task.origin}: q.{error}") from None
+    values = np.broadcast_to(np.float32(settings.initial_value), [*bins, len(head.commands)])
+    table = Table(edges, values, np.broadcast_to(np.float32(0), bins))
+    return Policy(task.rig, task.features, table, head, task.data, {"algorithm": "q"})
+
+
+def _edges(task: Task, settings: QSettings) -> tuple[Floats, ...]:
+    features = task.features
+    _check_names("grid", settings.grid, task)
+    grid = settings.grid or _usual_grid(features.names)
+    edges = []
+    for name, low, high in zip(features.names, features.low, features.high, strict=True):
+        try:
+            edges.append(grid.get(name, Bins(bins=1)).between(float(low), float(high)))
+        except ValueError as error:
+            raise ValueError(f"grid.{name}: {error}") from None
+    return tuple(edges)
+
+
+def _usual_grid(features: tuple[str, ...]) -> dict[str, Bins]:
+    if len(features) > MOST_FEATURES_WITHOUT_A_GRID:
+        raise ValueError(
+            f"grid: {len(features)} features are too many for a table: give bins to a few of "
+            "them in [q.grid], or use --algo ppo"
+        )
+    bins = min(USUAL_BINS, int(USUAL_CELLS ** (1 / len(features))))
+    return dict.fromkeys(features, Bins(bins=bins))
+
+
+def _head(task: Task, settings: QSettings) -> Choice:
+    low, high = bounds(task.rig.outputs)
+    actions = settings.actions
+    if actions is None:
+        actions = task.declared.choices or USUAL_LEVELS
+    count = actions ** len(low) if isinstance(actions, int) else len(actions)
+    if not 2 <= count <= MOST_ACTIONS:
+        raise ValueError(f"actions: a table takes from 2 to {MOST_ACTIONS}, not {count:,}")
+    if isinstance(actions, int):
+        actions = tuple(itertools.product(*np.linspace(low, high, actions).T.tolist()))
+    if any(len(row) != len(low) for row in actions):
+        raise ValueError(f"actions: each needs one value for {', '.join(names(task.rig.outputs))}")
+    commands = np.array(actions, np.float32)
+    if not settings.gain:
+        if ((commands < low) | (commands > high)).any():
+            raise ValueError("actions: some lie beyond the outputs' ranges: check their units")
+        return Choice(commands)
+    _check_names("gain", settings.gain, task)
+    gain = [settings.gain.get(name, 0.0) for name in task.features.names]
+    return Choice(commands, np.array(gain, np.float32))
+
+
+def _check_names(place: str, by_feature: dict[str, Any], task: Task) -> None:
+    for name in by_feature:
+        if name not in task.features.names:
+            raise ValueError(f"{place}: {unknown('feature', name, task.features.names)}")
+
+
+def _is_mirrored(rows: Floats) -> bool:
+    return bool(np.allclose(rows, -rows[::-1], atol=1e-6 * abs(rows).max(initial=0)))

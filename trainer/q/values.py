@@ -1,0 +1,74 @@
+"""A table's values while they are learned, and the policy that they make."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import distance_transform_edt
+
+from rl2mcu.errors import InputError
+from rl2mcu.policy import Choice, Policy, Table
+from rl2mcu.rig import Floats
+from rl2mcu.trainer.q.settings import blank_policy
+from rl2mcu.trainer.run import check_start
+from rl2mcu.trainer.task import Task
+
+
+class Values:
+    def __init__(self, task: Task, start: Policy | None = None) -> None:
+        self._blank = blank = blank_policy(task)
+        assert isinstance(blank.actor, Table) and isinstance(blank.head, Choice)
+        self.edges, self.head = blank.actor.edges, blank.head
+        self.values = blank.actor.values.copy()
+        self.tries = np.zeros_like(self.values)
+        """How often each value has been updated."""
+        if start:
+            self._take(start)
+
+    def cells(self, features: Floats) -> NDArray[np.intp]:
+        """Of [rows, features], counted with the last feature fastest."""
+        pairs = zip(self.edges, features.T, strict=True)
+        bins = [np.searchsorted(edges, column, "right") for edges, column in pairs]
+        return np.asarray(np.ravel_multi_index(bins, self.values.shape[:-1]))
+
+    def policy(self, guessed: bool = False, **training: Any) -> Policy:
+        """An action that was never tried cannot be a cell's best. A cell that was never seen
+        takes the values of the nearest that was."""
+        tried, visits = self.tries > 0, self.tries.sum(axis=-1)
+        if guessed:
+            tried = tried | True
+        worst = np.where(tried, self.values, np.inf).min(axis=-1, keepdims=True)
+        below = np.nextafter(worst, np.float32(-np.inf))
+        values = np.minimum(self.values, np.where(tried, np.inf, below))
+        if visits.any():
+            nearest = distance_transform_edt(
+                visits == 0, return_distances=False, return_indices=True
+            )
+            values = values[tuple(nearest)]
+        table = Table(self.edges, values.astype(np.float32), visits)
+        return replace(self._blank, actor=table, training=self._blank.training | training)
+
+    def _take(self, start: Policy) -> None:
+        """From a table on any grid: each cell starts as the one that held its middle."""
+        table = start.actor
+        if not isinstance(table, Table):
+            raise InputError("--from needs a table here, and that is a network: use --algo ppo")
+        check_start(start, self._blank)
+        ranges = zip(self._blank.features.low, self._blank.features.high, strict=True)
+        sources = np.ix_(
+            *(
+                np.searchsorted(theirs, middles(ours, *ends), "right")
+                for theirs, ours, ends in zip(table.edges, self.edges, ranges, strict=True)
+            )
+        )
+        self.values[...] = table.values[sources]
+        self.tries[...] = table.visits[sources][..., None] / self.values.shape[-1]
+
+
+def middles(edges: Floats, low: float, high: float) -> Floats:
+    """Of the bins. Those at the ends count as no wider than their neighbours."""
+    if len(edges) > 1:
+        low, high = max(low, 2 * edges[0] - edges[1]), min(high, 2 * edges[-1] - edges[-2])
+    ends = np.r_[low, edges, high]
+    return np.asarray((ends[:-1] + ends[1:]) / 2, np.float32)
