@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from rl2mcu.codegen.kernels.reference import Reals
 
@@ -36,14 +35,12 @@ class Region:
 
     def after_low_bytes(self) -> "Region":
         """Each element, led by a byte of which nothing is known."""
-        byte = Region.box(np.zeros(len(self.low)), np.full(len(self.low), 255.0))
-        order = np.arange(2 * len(self.low)).reshape(2, -1).T.ravel()
-        return Region(
-            np.append(byte.low, self.low)[order],
-            np.append(byte.high, self.high)[order],
-            np.append(byte.centre, self.centre)[order],
-            block_diag(byte.spread, self.spread)[order],
-        )
+        count, middle = len(self.low), 255 / 2
+        places = np.arange(count)
+        spread = np.insert(np.pad(self.spread, ((0, 0), (count, 0))), places, 0, axis=0)
+        spread[2 * places, places] = middle
+        low, high = np.insert(self.low, places, 0), np.insert(self.high, places, 255)
+        return Region(low, high, np.insert(self.centre, places, middle), spread)
 
     def shifted_relu(self, shift: int) -> "Region":
         """max(x, 0) >> shift, which lies between the chord and its parallel through zero."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from rl2mcu.codegen.kernels import tanh
 from rl2mcu.codegen.kernels.bounds import Region
@@ -60,7 +59,7 @@ def quantise_layer(
     """The last layer's steps are powers of two, as the rest of the policy expects."""
     real = np.repeat(layer.weight, len(inputs.step) // layer.weight.shape[1], axis=1)
     weight, bias = real * inputs.step, real @ inputs.origin + layer.bias
-    fixed = fixed_shift(ending, *weight.shape, first)
+    fixed = fixed_shift(ending, len(bias), len(inputs.step), first)
     ceiling = ((RELU_TOP + 1) << fixed) - 1 if ending == "relu" else SUM_LIMIT
     room = _largest_scales(weight, inputs.region.affine(weight, bias), ceiling)
     carries, mean = _error_carries(inputs), inputs.samples.mean(0)
@@ -101,8 +100,7 @@ def _error_carries(inputs: Coding) -> Reals:
     covariance = centred.T @ centred / len(centred)
     reach = (inputs.region.high - inputs.region.low) / 2
     covariance += np.diag(DAMPING * (covariance.diagonal() + reach**2) + 1)
-    lower = cholesky(covariance[::-1, ::-1], lower=True)
-    upper = solve_triangular(lower, np.eye(len(lower)), lower=True)[::-1, ::-1]
+    upper = np.linalg.inv(np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1])
     return np.asarray(upper / upper.diagonal()[:, None])
 
 

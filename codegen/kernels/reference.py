@@ -30,7 +30,7 @@ class Entry:
     shift: Ints
 
     def run(self, inputs: Ints) -> Ints:
-        return np.clip(inputs - self.low, 0, self.span) >> self.shift
+        return np.asarray(np.clip(inputs - self.low, 0, self.span) >> self.shift)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Stage:
             return tanh.lookup(shifted)
         if self.ending == "linear":
             return shifted
-        positive = np.maximum(shifted, 0)
+        positive: Ints = np.maximum(shifted, 0)
         if self.ending == "relu":
             return positive
         return np.stack([positive & 0xFF, positive >> 8], -1).reshape(len(sums), -1)

@@ -28,7 +28,7 @@ def budget(
     board: Annotated[str, typer.Option(help="The board that it must fit.")],
     max_bytes: MaxBytesOption = None,
     algo: Annotated[
-        str | None, typer.Option(help="For a task: q (if it declares a grid), or else ppo.")
+        str | None, typer.Option(help="For a task: ppo, sac or q. Default: q if it has [q].")
     ] = None,
     floating: FloatOption = False,
     input_range: InputRangeOption = None,

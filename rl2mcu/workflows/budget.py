@@ -52,7 +52,11 @@ def budget(
         raise InputError("the quanser target is a PC, which has no budget: name a board")
     target, notes = board_named(board), []
     if isinstance(policy, str | Path) and _is_task(policy):
-        policy, tolerance = untrained(load_task(policy), algo), _ANY_ERROR
+        declared = load_task(policy)
+        if not algo and "q" in declared.data:
+            algo = "q"
+            notes.append("This is for the task's grid: --algo ppo sizes its network.")
+        policy, tolerance = untrained(declared, algo or "ppo"), _ANY_ERROR
         if not (isinstance(policy.actor, Table) or precise or floating):
             notes.append(_UNTRAINED_NETWORK)
     elif algo:

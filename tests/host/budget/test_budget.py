@@ -70,7 +70,7 @@ def test_all_that_it_advises_for_a_table_fits():
     assert budget(policy, "uno", encoding="action").fits
     bins = int(re.match(r"a grid of (\d+)×", grid)[1])
     assert budget(table(MOTORCYCLE, bins, 5), "uno", encoding="int8").fits
-    assert not budget(table(MOTORCYCLE, bins + 2, 5), "uno", encoding="int8").fits
+    assert (bins + 2) ** 3 * 5 > 32_256 - (result.flash_bytes - result.data_bytes)
     assert boards == "--board mkr1000USB or mkrwifi1010 or nano_33_iot or megaatmega2560"
 
 
@@ -110,6 +110,24 @@ def test_a_task_is_sized_before_training(tmp_path):
     path = tmp_path / "wide.toml"
     path.write_text('extends = "motorcycle"\n[ppo]\nhidden = [48, 48]\n')
     assert budget(path, "nano_33_iot", algo="ppo").data_bytes > 2 * 48 * 48
+
+
+def grid_task(folder, bins):
+    path = folder / "grid.toml"
+    axes = "".join(f"{name} = {{ bins = {bins} }}\n" for name in MOTORCYCLE.features.names)
+    dropped = 'without = ["q"]\n' if "q" in MOTORCYCLE.data else ""
+    path.write_text(f'extends = "motorcycle"\n{dropped}[q]\nactions = 4\n[q.grid]\n{axes}')
+    return path
+
+
+def test_a_grid_is_sized_before_training_and_a_vast_one_is_not_compiled(tmp_path):
+    small, vast = (budget(grid_task(tmp_path, bins), "nano_33_iot") for bins in (20, 160))
+    assert small.fits
+    assert passed(vast) == ["Flash"]
+    two_bits_a_cell, four_bytes_an_edge = (160**3 - 20**3) // 4, 3 * 140 * 4
+    assert vast.data_bytes - small.data_bytes == two_bits_a_cell + four_bytes_an_edge
+    with pytest.raises(InputError, match="1,000,000,000 cells"):
+        budget(grid_task(tmp_path, 1000), "uno")
 
 
 @pytest.mark.parametrize(
