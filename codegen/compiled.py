@@ -22,17 +22,20 @@ class CompiledController:
         sources = {**files, "host-entry.c": fill("host.c.j2", name=name)}
         self._library = ctypes.CDLL(str(compile_c(sources, _FLAGS, f"policy.{_SUFFIX}")))
         self._inputs, self._outputs = len(ports.inputs), len(ports.outputs)
+        self._step = self._library.host_step
+        self._step.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_int]  # plain addresses are fastest
         self.reset()
 
     def reset(self, count: int = 1) -> None:
         self._states = np.empty((count, self._library.host_state_size()), np.uint8)
+        self._states_at = self._states.ctypes.data
         self._library.host_reset(self._states.ctypes, count)
 
     def step(self, readings: Floats) -> Floats:
         """`policy_step` on each row."""
         count, inputs = len(self._states), self._rows(readings, self._inputs, np.float32)
         outputs = np.empty((count, self._outputs), np.float32)
-        self._library.host_step(self._states.ctypes, inputs.ctypes, outputs.ctypes, count)
+        self._step(self._states_at, inputs.ctypes.data, outputs.ctypes.data, count)
         return outputs
 
     def step_fixed(self, readings: Ints, applied: Ints | None = None) -> Ints:

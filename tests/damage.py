@@ -119,7 +119,7 @@ def host_in_the_loop(cable, ticks, log):
     return outcome
 
 
-def build_receiver(rig, folder):
+def build_receiver(rig, folder, *options):
     """Returns a function from bytes to the (event, message) pairs that the C delivers, compiled
     with the address and undefined-behaviour sanitizers."""
     for name, text in link_sources(rig).items():
@@ -128,7 +128,7 @@ def build_receiver(rig, folder):
     flags = "-std=c99 -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover"
     program = folder / "receiver"
     subprocess.run(
-        ["gcc", *flags.split(), "-I", folder, harness, folder / "frame.c", "-o", program],
+        ["gcc", *flags.split(), *options, "-I", folder, harness, folder / "frame.c", "-o", program],
         check=True,
     )
 

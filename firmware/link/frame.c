@@ -4,23 +4,42 @@
 /* The CRC-32 of any message followed by its own CRC. */
 #define CRC_RESIDUE 0x2144DF1CUL
 
+#ifdef __AVR__
+/* An AVR shifts one bit at a time, and would copy a table into its RAM. */
+static uint32_t crc_shift_byte(uint32_t crc)
+{
+    uint8_t low = (uint8_t)crc;
+    crc >>= 8;
+    if (low & 0x01) crc ^= 0x77073096UL;
+    if (low & 0x02) crc ^= 0xEE0E612CUL;
+    if (low & 0x04) crc ^= 0x076DC419UL;
+    if (low & 0x08) crc ^= 0x0EDB8832UL;
+    if (low & 0x10) crc ^= 0x1DB71064UL;
+    if (low & 0x20) crc ^= 0x3B6E20C8UL;
+    if (low & 0x40) crc ^= 0x76DC4190UL;
+    if (low & 0x80) crc ^= 0xEDB88320UL;
+    return crc;
+}
+#else
+static uint32_t crc_shift_byte(uint32_t crc)
+{
+    static const uint32_t by_nibble[16] = {
+        0x00000000, 0x1DB71064, 0x3B6E20C8, 0x26D930AC,
+        0x76DC4190, 0x6B6B51F4, 0x4DB26158, 0x5005713C,
+        0xEDB88320, 0xF00F9344, 0xD6D6A3E8, 0xCB61B38C,
+        0x9B64C2B0, 0x86D3D2D4, 0xA00AE278, 0xBDBDF21C,
+    };
+    crc = (crc >> 4) ^ by_nibble[crc & 15];
+    return (crc >> 4) ^ by_nibble[crc & 15];
+}
+#endif
+
 uint32_t link_crc32(uint32_t crc, const void *data, size_t size)
 {
     const uint8_t *byte = (const uint8_t *)data;
     crc = ~crc;
     while (size--) {
-        /* A table's entry is the XOR of one constant for each bit of its index. This needs no
-         * table and no shift by single bits, at which an AVR is slow. */
-        uint8_t index = (uint8_t)crc ^ *byte++;
-        crc >>= 8;
-        if (index & 0x01) crc ^= 0x77073096UL;
-        if (index & 0x02) crc ^= 0xEE0E612CUL;
-        if (index & 0x04) crc ^= 0x076DC419UL;
-        if (index & 0x08) crc ^= 0x0EDB8832UL;
-        if (index & 0x10) crc ^= 0x1DB71064UL;
-        if (index & 0x20) crc ^= 0x3B6E20C8UL;
-        if (index & 0x40) crc ^= 0x76DC4190UL;
-        if (index & 0x80) crc ^= 0xEDB88320UL;
+        crc = crc_shift_byte(crc ^ *byte++);
     }
     return ~crc;
 }

@@ -81,7 +81,7 @@ class FixedPoint:
     def __call__(self, values: Iterable[float]) -> list[int]:
         """Clips to the ranges. Raises ValueError for a NaN or a wrong count."""
         return [
-            round(min(max(float(value), low), high) * scale)
+            round(scale * (low if value < low else high if value > high else float(value)))
             for value, (low, high, scale) in zip(values, self._formats, strict=True)
         ]
 

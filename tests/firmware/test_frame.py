@@ -51,6 +51,12 @@ def test_every_message_arrives_as_it_was_sent(receive):
     assert receive(b"".join(map(frame, messages))) == [(FRESH, m) for m in messages]
 
 
+def test_the_avrs_crc_is_the_same(tmp_path):
+    messages = [hello(0), *(pack(ARM, n, n * 0x01010101, 0, 0) for n in range(1, 256))]
+    receive = build_receiver(RIG, tmp_path, "-D__AVR__")
+    assert receive(b"".join(map(frame, messages))) == [(FRESH, m) for m in messages]
+
+
 def test_a_request_acts_once_and_never_out_of_order(receive):
     sent = [hello(65534), arm(65535), arm(65535), arm(0), arm(65535)]
     assert events(receive, *sent) == [FRESH, FRESH, REPEAT, FRESH]
