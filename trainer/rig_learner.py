@@ -18,6 +18,8 @@ class LessonSettings(Declared):
     """How long a policy is tested for, and at most a sixth of the lesson."""
     steady_seconds: float = Field(default=1.0, ge=0, le=60)
     """How long the rig must have been ready before it is started."""
+    noise_seconds: float = Field(default=0.04, gt=0, le=10)
+    """How long PPO keeps each draw of its noise. A brief one hardly moves a rig."""
     ppo: dict[str, Any] = Field(default_factory=dict)
     """What PPO does otherwise on a rig than in simulation."""
 

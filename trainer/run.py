@@ -30,7 +30,14 @@ MOST_ROWS = 500
 State = dict[str, NDArray[Any]]
 
 
-class Learner(Protocol):
+class Saved(Protocol):
+    def policy(self) -> Policy: ...
+
+    def state(self) -> State:
+        """All that `restore` needs, in a learner made in the same way, to go on from here."""
+
+
+class Learner(Saved, Protocol):
     steps: int
     """Learned from so far."""
 
@@ -41,11 +48,6 @@ class Learner(Protocol):
     def advance(self) -> dict[str, float]:
         """Learn for a moment and return metrics, at least `reward`, the mean for a step.
         If learning diverges, raise a CheckError that gives the cause."""
-
-    def policy(self) -> Policy: ...
-
-    def state(self) -> State:
-        """All that `restore` needs, in a learner made in the same way, to go on from here."""
 
     def restore(self, state: State) -> None: ...
 
@@ -62,7 +64,8 @@ class Run:
         """What is being trained and how, as plain data. A resumed run keeps to it."""
         self.seconds = 0.0
         self.metrics: list[dict[str, float]] = []
-        self._state: State = {}
+        self.state: State = {}
+        """The learner's, if the run was resumed."""
         if resume and self._checkpoint_path.exists():
             self._load()
         elif self._checkpoint_path.exists():
@@ -86,11 +89,11 @@ class Run:
         with progress_bar(title, 1.0) as show:
             show(0, "compiling")
             learner = make_learner()
-            if self._state:
-                learner.restore(self._state)
+            if self.state:
+                learner.restore(self.state)
             self.folder.mkdir(parents=True, exist_ok=True)
             save_at, row_at = time.monotonic() + SECONDS_BETWEEN_SAVES, 0
-            with _deferred_interrupt() as interrupted:
+            with deferred_interrupt() as interrupted:
                 while learner.progress < 1 and not interrupted.is_set():
                     metrics = self._advance(learner)
                     if learner.progress * MOST_ROWS >= row_at:
@@ -98,10 +101,10 @@ class Run:
                         self.metrics.append(metrics)
                         show(learner.progress, f"reward {metrics['reward']:.3g} a step")
                     if (now := time.monotonic()) >= save_at:
-                        self._save(learner)
+                        self.save(learner)
                         # However large the checkpoint, saving takes a small share of the time.
                         save_at = now + max(SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - now))
-                self._save(learner)
+                self.save(learner)
             if learner.progress < 1:
                 raise KeyboardInterrupt
             show(1, f"{learner.steps:,} steps")
@@ -119,7 +122,7 @@ class Run:
         self.seconds += time.perf_counter() - began
         return {"steps": learner.steps, "seconds": self.seconds, **metrics}
 
-    def _save(self, learner: Learner) -> None:
+    def save(self, learner: Saved) -> None:
         """The checkpoint goes first, since the other files can be made from it."""
         header = {
             "format": FORMAT_VERSION,
@@ -140,8 +143,8 @@ class Run:
     def _load(self) -> None:
         try:
             with np.load(self._checkpoint_path) as archive:
-                self._state = dict(archive)
-            header = json.loads(self._state.pop("header").item())
+                self.state = dict(archive)
+            header = json.loads(self.state.pop("header").item())
             if header["format"] > FORMAT_VERSION:
                 raise InputError(f"the run has format {header['format']}: upgrade rl2mcu")
             self.recipe, self.seconds = header["recipe"], header["seconds"]
@@ -153,7 +156,7 @@ class Run:
             ) from error
 
 
-def check_start(policy: Policy, task: Task) -> None:
+def check_start(policy: Policy, task: Task | Policy) -> None:
     """Refuse to go on from a policy that sees other features or takes other actions."""
 
     def actions(source: Policy | Task) -> str:
@@ -183,7 +186,7 @@ def _cell(value: float) -> str:
 
 
 @contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
+def deferred_interrupt() -> Iterator[threading.Event]:
     """The first Ctrl-C only sets the event, so that a learner is never saved in mid-update."""
     interrupted = threading.Event()
     if threading.current_thread() is not threading.main_thread():

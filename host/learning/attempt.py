@@ -14,6 +14,8 @@ from rl2mcu.trainer.task import Task
 
 LIMITS = (Reason.FALL, Reason.TRAVEL, Reason.SPEED)
 """The endings that a policy brings about."""
+PASSING = (Reason.NONE, *LIMITS, Reason.HOST_LOST, Reason.BATTERY)
+"""After these learning goes on by itself. After any other, someone must look at the rig."""
 MISREADINGS = (Reason.SENSOR_FAILED, Reason.SENSOR_FROZEN, Reason.SENSOR_IMPLAUSIBLE)
 
 

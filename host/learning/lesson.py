@@ -10,7 +10,7 @@ import numpy as np
 
 from rl2mcu.errors import InputError
 from rl2mcu.firmware.protocol import Mode, Reason, State
-from rl2mcu.host.learning.attempt import LIMITS, Attempt
+from rl2mcu.host.learning.attempt import PASSING, Attempt
 from rl2mcu.host.learning.plan import Pilot, Plan, draw_targets
 from rl2mcu.host.learning.schedule import RESET_SECONDS, Schedule, Step
 from rl2mcu.host.learning.speed import LinkSpeed, measure_link
@@ -28,8 +28,6 @@ from rl2mcu.trainer.rig_learner import Exploration, LessonSettings
 
 SHORTEST_SECONDS = 30.0
 PATIENCE_SECONDS = 600.0
-PASSING = (Reason.NONE, *LIMITS, Reason.HOST_LOST, Reason.BATTERY)
-"""After these the lesson goes on by itself. After any other, someone must look at the rig."""
 
 
 class Lesson:

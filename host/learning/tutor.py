@@ -95,8 +95,8 @@ class Tutor:
         self._first_score: Score | None = None
         self._seconds, self._test_seconds, self._rig_seconds = USUAL_SECONDS, 0.0, 0.0
         self._ticks = self._told = 0
-        if self._run._state:
-            self._restore(self._run._state, log_path(course))
+        if self._run.state:
+            self._restore(self._run.state, log_path(course))
         self._allow(seconds or self._seconds)
         self._latest = make_plan(self._learner.behaviour(), self._code)
         course.keep_start()
@@ -119,7 +119,7 @@ class Tutor:
         return self._news()
 
     def save(self) -> None:
-        self._run._save(self)
+        self._run.save(self)
         self._save_at = time.monotonic() + SECONDS_BETWEEN_SAVES
 
     def policy(self) -> Policy:

@@ -17,7 +17,7 @@ from rl2mcu.host.link.link import Link, connect
 from rl2mcu.host.link.wires import LinkLostError
 from rl2mcu.terminal import progress_bar, say
 from rl2mcu.trainer.course import Course
-from rl2mcu.trainer.run import _deferred_interrupt as deferred_interrupt
+from rl2mcu.trainer.run import deferred_interrupt
 from rl2mcu.workflows.rigs import Numbers, refuse_parameters, virtual_board
 from rl2mcu.workflows.run import MODES
 

@@ -1,9 +1,10 @@
 """PPO on a rig, where there is little experience and each piece is used many times."""
 
 import json
+import math
 
 import numpy as np
-from scipy.stats import truncnorm
+from scipy.special import erfcx
 
 from rl2mcu.errors import InputError
 from rl2mcu.policy import Mixing, Network, Policy
@@ -23,12 +24,12 @@ from rl2mcu.trainer.run import State
 from rl2mcu.trainer.task import Task
 
 ON_A_RIG = {
-    "horizon": 500,
-    "epochs": 10,
+    "horizon": 50,
+    "epochs": 20,
     "minibatch": 128,
-    "learning_rate": 1e-3,
-    "critic_learning_rate": 3e-3,
-    "gae_lambda": 0.9,
+    "learning_rate": 5e-3,
+    "critic_learning_rate": 1e-2,
+    "gae_lambda": 0.5,
     "weight_decay": 0.0,
 }
 """In place of the task's `[ppo]`. `horizon` is the fewest steps for an update."""
@@ -39,9 +40,13 @@ class PpoOnRig:
     def __init__(self, task: Task, seed: int = 0, start: Policy | None = None) -> None:
         if not isinstance(task.head, Mixing):
             raise InputError("on a rig, PPO needs continuous actions: use --algo q")
-        own = task.settings("lesson", LessonSettings).ppo
-        changes = ON_A_RIG | own | {"environments": 1, "deviation": "annealed"}
+        lesson = task.settings("lesson", LessonSettings)
+        changes = ON_A_RIG | lesson.ppo | {"environments": 1, "deviation": "annealed"}
         settings = task.changed({"ppo": changes}).settings("ppo", PpoSettings)
+        # A step here may span several of the task's. Returns keep their size, to suit its critic.
+        self._hold = max(task.hold, round(lesson.noise_seconds / task.rig.period))
+        self._span = self._hold / task.hold
+        settings = settings.model_copy(update={"discount": settings.discount**self._span})
         self._task, self._head, self._seed = task, task.head, seed
         self._random = np.random.default_rng(seed)
         self.agent = Agent(task, settings, self._random, start)
@@ -52,18 +57,22 @@ class PpoOnRig:
     def remember(self, recording: Recording, behaviour: Behaviour | None) -> None:
         if behaviour is None:
             return
-        (policy, exploration), head, hold = behaviour, self._head, self._task.hold
+        (policy, exploration), head, hold = behaviour, self._head, self._hold
         assert isinstance(policy.actor, Network)
         intended = actions_of(policy.actor, recording.features[:-1])
         low, high = bounds(policy.rig.outputs)
         wanted = (intended @ head.matrix.T + head.offset).clip(low, high)
-        added = unclipped_noise(wanted, recording.commands, low, high, exploration, self._random)
+        added = added_noise(wanted, recording.commands, low, high, exploration.spread)
+        added *= (low < wanted) & (wanted < high)  # at a limit, the actor's change changes nothing
         unmixing = np.linalg.pinv(head.matrix)
         noise = means(added @ unmixing.T, hold)
         deviation = np.linalg.norm(np.dot(unmixing, exploration.spread), axis=1)
         each = -0.5 * (noise / deviation) ** 2 - np.log(deviation)
         by_axis = [each[:, list(axis.actions)].sum(axis=1) for axis in self._task.axes]
-        steps = recording.in_steps(hold)._replace(commands=intended[::hold] + noise)
+        steps = recording.in_steps(hold)
+        steps = steps._replace(
+            commands=intended[::hold] + noise, rewards=self._span * steps.rewards
+        )
         self._batch.append((steps, np.column_stack(by_axis)))
 
     def learn(self, seconds: float, progress: float) -> dict[str, float]:
@@ -78,7 +87,7 @@ class PpoOnRig:
     def behaviour(self) -> Behaviour:
         return Behaviour(
             self.agent.policy(self._task, seed=self._seed, steps=self._steps),
-            Exploration.of_actions(self._head, self.agent.deviation(), self._task.hold),
+            Exploration.of_actions(self._head, self.agent.deviation(), self._hold),
         )
 
     def state(self) -> State:
@@ -91,28 +100,21 @@ class PpoOnRig:
             array[...] = state[name]
 
 
-def unclipped_noise(
-    wanted: Floats,
-    applied: Floats,
-    low: Floats,
-    high: Floats,
-    exploration: Exploration,
-    random: np.random.Generator,
+def added_noise(
+    wanted: Floats, applied: Floats, low: Floats, high: Floats, spread: Floats | float
 ) -> Floats:
-    """The noise that was added to `wanted`. Where a limit hides it, this draws it from all that
-    it could have been, by Gibbs sampling; taking the limit itself would bias the gradient."""
-    noise, margin = (applied - wanted).astype(float), 1e-5 * (high - low)
+    """What exploration added to `wanted`. Where a limit hides it, this is the mean of all that it
+    could have been, given the other outputs; taking the limit itself would bias the gradient."""
+    seen, margin = (applied - wanted).astype(float), 1e-5 * (high - low)
     sides = (applied >= high - margin).astype(int) - (applied <= low + margin)
-    covariance = np.dot(exploration.spread, np.transpose(exploration.spread))
-    precision = np.linalg.inv(covariance + np.diag(margin**2))
-    seen = noise.copy()
-    for output in [*np.flatnonzero(sides.any(axis=0))] * SWEEPS:
-        rows, deviation = sides[:, output] != 0, precision[output, output] ** -0.5
-        side = sides[rows, output]
-        mean = noise[rows, output] - noise[rows] @ precision[output] * deviation**2
-        least = side * (seen[rows, output] - mean) / deviation
-        drawn = truncnorm.rvs(least, np.inf, random_state=random)
-        noise[rows, output] = mean + side * deviation * drawn
+    precision = np.linalg.inv(np.dot(spread, np.transpose(spread)) + np.diag(margin**2))
+    noise = seen.copy()
+    for output in [*range(len(low))] * SWEEPS:
+        side, deviation = sides[:, output], precision[output, output] ** -0.5
+        mean = noise[:, output] - noise @ precision[output] * deviation**2
+        least = side * (seen[:, output] - mean) / deviation
+        tail = deviation * math.sqrt(2 / math.pi) / erfcx(least / math.sqrt(2))
+        noise[:, output] = np.where(side, mean + side * tail, seen[:, output])
     return noise.astype(np.float32)
 
 

@@ -25,7 +25,8 @@ from rl2mcu.trainer.sac.settings import SacSettings
 from rl2mcu.trainer.task import Task
 
 CRITICS = 2
-FIRST_TEMPERATURE, TEMPERATURE_RATE = 0.02, 0.01
+UPDATES_PER_ACTOR_UPDATE = 2
+FIRST_TEMPERATURE, TEMPERATURE_RATE = 0.05, 0.02
 LEAST_SPREAD = 0.05
 """Of a feature's range, so that one that has barely moved yet is not scaled up without bound."""
 OVERREACH_COST = 0.01
@@ -136,7 +137,7 @@ class Agent:
             torch._foreach_lerp_(self._targets, critics, settings.target_rate)
 
         self.updates += 1
-        if self.updates > settings.warm_up:
+        if self.updates > settings.warm_up and self.updates % UPDATES_PER_ACTOR_UPDATE == 0:
             asked, entropy, deviation = self._act(now, noise[1])
             taken = asked.clamp(-1, 1)
             value = self._value(critics, now, taken).mean()

@@ -9,12 +9,12 @@ from rl2mcu.trainer.ppo.settings import Widths
 class SacSettings(Declared):
     steps: int = Field(default=50_000, ge=1)
     """Decisions to learn from in simulation. On a rig, the rig time is the limit."""
-    updates: float = Field(default=0.25, gt=0, le=100)
+    updates: float = Field(default=0.15, gt=0, le=100)
     """Moves of the weights for each step. On a rig, the time of a reset earns them too."""
     minibatch: int = Field(default=128, ge=1, le=65_536)
     capacity: int = Field(default=1_000_000, ge=1000, le=10_000_000)
     """The most steps to remember."""
-    warm_up: int = Field(default=400, ge=1)
+    warm_up: int = Field(default=300, ge=1)
     """Steps to gather before the first update, and updates before the actor joins in."""
 
     hidden: Widths | None = None
@@ -27,9 +27,9 @@ class SacSettings(Declared):
     """By default PPO's."""
     lookahead: int = Field(default=4, ge=1, le=64)
     """Real rewards that are added up before the critics' estimate takes over."""
-    learning_rate: float = Field(default=1e-3, gt=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
     critic_learning_rate: float = Field(default=3e-3, gt=0)
-    target_rate: float = Field(default=0.03, gt=0, le=1)
+    target_rate: float = Field(default=0.05, gt=0, le=1)
     """The share of the way by which the target critics follow at each update."""
 
     noise: float = Field(default=0.3, gt=0, lt=1)

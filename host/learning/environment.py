@@ -1,0 +1,120 @@
+"""A rig on a port as a Gymnasium environment, for learners from elsewhere."""
+
+import math
+from collections import deque
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rl2mcu.codegen.export import export
+from rl2mcu.codegen.importers import load_actor
+from rl2mcu.errors import CheckError
+from rl2mcu.firmware.protocol import Mode, Source, State
+from rl2mcu.host.learning.attempt import LIMITS, PASSING
+from rl2mcu.host.learning.plan import Senses, draw_targets
+from rl2mcu.host.link.link import connect
+from rl2mcu.host.link.log import LogWriter
+from rl2mcu.host.link.readiness import arm_when_ready
+from rl2mcu.host.link.ticks import Tick
+from rl2mcu.host.link.wires import Machine
+from rl2mcu.host.virtual.board import VirtualBoard
+from rl2mcu.policy import Layer, Mixing, Network, Policy
+from rl2mcu.rig import Floats
+from rl2mcu.trainer.environment.as_gym import spaces
+from rl2mcu.trainer.environment.recorded import RATE_MEMORY, earned
+from rl2mcu.trainer.features import command
+from rl2mcu.trainer.rig_learner import LessonSettings
+from rl2mcu.trainer.task import Task, load_task
+
+
+class RigEnv(gymnasium.Env[Any, Any]):
+    """With the spaces and rewards of the task's simulated environment.
+
+    A real rig does not wait: the board drops an action that misses its tick, and stops the rig if
+    none comes in time for 40 ms, which truncates the episode. `info` tells what really happened.
+    """
+
+    def __init__(
+        self, task: Task | str | Path, port: str | Machine = "auto", log: str | Path | None = None
+    ) -> None:
+        self.task = task = task if isinstance(task, Task) else load_task(task)
+        self.observation_space, self.action_space = spaces(task)
+        self.dt = task.rig.period * task.hold
+        steady_seconds = task.settings("lesson", LessonSettings).steady_seconds
+        self._steady_ticks = round(steady_seconds / task.rig.period)
+        self._recent: deque[Tick] = deque(
+            maxlen=task.hold + 1 + math.ceil(RATE_MEMORY / task.rig.period)
+        )
+        with ExitStack() as stack:
+            self.link = stack.enter_context(connect(port, task.rig, virtual=self._virtual_board))
+            if log:
+                writer = LogWriter(Path(log), task.rig, idle=False)
+                self.link.watchers.append(stack.enter_context(writer))
+            self._closing = stack.pop_all()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Floats, dict[str, Any]]:
+        """Waits for a stopped rig to be made ready. One that is still running goes straight on."""
+        super().reset(seed=seed)
+        link = self.link
+        link.set_targets(draw_targets(self.task, self.np_random))
+        if not link.latest or link.latest.state is not State.RUNNING:
+            link.stop()  # or a motorcycle would arm by itself
+            link.settle()
+            for _ in range(self._steady_ticks):
+                link.tick()
+        arm_when_ready(link, Mode.HOST)
+        self._senses, self._ticks = Senses(self.task.rig, self.task.features), 0
+        self._recent.clear()
+        self._take_tick()
+        return np.array(self._seen, np.float32), {}
+
+    def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        task, link = self.task, self.link
+        commands = command(task.head, np.ravel(action).tolist(), self._seen)
+        ticks: list[Tick] = []
+        while len(ticks) < task.hold or link.backlog:
+            if not link.backlog:
+                link.act(commands)
+            ticks.append(last := self._take_tick())
+            if last.state is not State.RUNNING:
+                break
+        self._ticks += len(ticks)
+        if last.reason not in PASSING:
+            raise CheckError(f"the rig stopped, as {last.reason.meaning}")
+
+        readings = [tick.readings for tick in self._recent]
+        rewards = earned(task, readings, [tick.applied for tick in self._recent][1:])
+        terminated = last.reason in LIMITS and task.declared.episode.ends_at_limits
+        gap = any(tick.gap for tick in ticks)
+        over = gap or last.state is not State.RUNNING or self._ticks >= task.episode_ticks
+        info = {
+            "applied": last.applied,
+            "missed": sum(tick.source is not Source.HOST for tick in ticks),
+            "gap": gap,
+            "reason": str(last.reason),
+        }
+        reward = float(rewards[-len(ticks) :].sum(axis=1).mean())
+        return np.array(self._seen, np.float32), reward, terminated, over and not terminated, info
+
+    def close(self) -> None:
+        """Stops the rig."""
+        self._closing.close()
+
+    def _take_tick(self) -> Tick:
+        self._recent.append(tick := self.link.tick())
+        self._seen = self._senses(tick)
+        return tick
+
+    def _virtual_board(self) -> VirtualBoard:
+        """Flashed with a policy that is never run."""
+        task = self.task
+        zeros = np.zeros((len(task.rig.outputs), len(task.features.names)), np.float32)
+        actor = Network(zeros[0], zeros[0], (Layer(zeros, zeros[:, 0], "linear"),))
+        head = Mixing(np.eye(len(zeros), dtype=np.float32), zeros[:, 0])
+        idle = load_actor(Policy(task.rig, task.features, actor, head))
+        return VirtualBoard(export(idle, cpu="cortex-m0plus"), task)
