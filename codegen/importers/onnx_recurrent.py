@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rl2mcu.codegen.importers.onnx_operators import Node
+from rl2mcu.codegen.importers.onnx_node import Node
 from rl2mcu.codegen.importers.traced import Traced, UnsupportedError
 
 _FUNCTIONS = ("Sigmoid", "Tanh", "Relu", "Softsign", "Softplus")

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from rl2mcu.codegen.importers.onnx_operators import OPERATORS, Node
+from rl2mcu.codegen.importers.onnx_node import Node
+from rl2mcu.codegen.importers.onnx_operators import OPERATORS
 from rl2mcu.codegen.importers.onnx_plain import opset_of
 from rl2mcu.codegen.importers.onnx_recurrent import RECURRENT
 from rl2mcu.codegen.importers.traced import Constant, Traced, UnsupportedError, check_size

@@ -1,0 +1,34 @@
+"""One ONNX node, as the function for its operator sees it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rl2mcu.codegen.importers.traced import Traced, UnsupportedError
+
+
+@dataclass(frozen=True)
+class Node:
+    inputs: list[Any]
+    """Each a Tensor, or None where an optional one is left out."""
+    attributes: dict[str, Any]
+    opset: int
+
+    @property
+    def x(self) -> Traced:
+        if not isinstance(self.inputs[0], Traced):
+            raise UnsupportedError("has settings that depend on the observation")
+        return self.inputs[0]
+
+    def get(self, attribute: str, default: Any = None) -> Any:
+        return self.attributes.get(attribute, default)
+
+    def optional(self, index: int, default: Any = None) -> Any:
+        given = self.inputs[index] if index < len(self.inputs) else None
+        return default if given is None else given
+
+    def constant(self, index: int, default: Any = None) -> Any:
+        if isinstance(value := self.optional(index, default), Traced):
+            raise UnsupportedError("has weights or settings that depend on the observation")
+        return None if value is None else np.asarray(value, np.float64)
