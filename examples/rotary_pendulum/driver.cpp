@@ -1,5 +1,6 @@
 // A QUBE-Servo 2 through its QFLEX 2 Embedded panel: one 17-byte SPI packet each way.
-// Power the Arduino up with the arm centred and the pendulum hanging still: that is zero.
+// Switch the QUBE on with the arm centred and the pendulum hanging still: that is zero. The encoders
+// are never preset, as an Uno restarts whenever its port is opened, however the pendulum swings.
 #include <Arduino.h>
 #include <SPI.h>
 
@@ -9,7 +10,7 @@ namespace {
 
 const uint8_t CHIP_SELECT = 10;
 const uint16_t MODULE_ID = 777;
-const uint8_t NORMAL_MODE = 1, WRITE_MOTOR = 0x1F, WRITE_ENCODERS_TOO = 0x7F;
+const uint8_t NORMAL_MODE = 1, WRITE_MOTOR = 0x1F;
 const uint16_t AMPLIFIER_ON = 0x8000;
 const float COUNTS_PER_VOLT = 625.0f / 15;
 const int32_t COUNTS_PER_TURN = 2048;
@@ -19,22 +20,25 @@ const float RATE_PER_COUNT = RADIANS_PER_COUNT * 1e6f / RIG_PERIOD_US;
 uint8_t packet[17];
 uint16_t motor_word;  // every packet carries one, so reading must repeat the last
 int32_t last_arm, last_pendulum;
-bool zeroed;
+bool amplifier_fault;
 
-// True if a QUBE answered.
-bool exchange(uint8_t mask)
+// True if a QUBE answered, and reports no fault.
+bool exchange()
 {
+    // A stall is cleared only by turning the amplifier off.
+    const uint16_t motor = amplifier_fault ? 0 : motor_word;
     memset(packet, 0, sizeof packet);
     packet[0] = NORMAL_MODE;
-    packet[2] = mask;
-    packet[15] = motor_word >> 8;
-    packet[16] = motor_word & 0xFF;
+    packet[2] = WRITE_MOTOR;
+    packet[15] = motor >> 8;
+    packet[16] = motor & 0xFF;
     SPI.beginTransaction(SPISettings(1000000, MSBFIRST, SPI_MODE2));
     digitalWrite(CHIP_SELECT, LOW);
     SPI.transfer(packet, sizeof packet);
     digitalWrite(CHIP_SELECT, HIGH);
     SPI.endTransaction();
-    return (uint16_t(packet[0]) << 8 | packet[1]) == MODULE_ID;
+    amplifier_fault = packet[11] != 0;
+    return (uint16_t(packet[0]) << 8 | packet[1]) == MODULE_ID && !amplifier_fault;
 }
 
 int32_t signed_24_bits(const uint8_t *bytes)
@@ -53,11 +57,7 @@ void start_hardware(void)
 
 bool read_sensors(float *readings)
 {
-    if (!zeroed) {  // not at boot alone, as the QUBE may be switched on later
-        zeroed = exchange(WRITE_ENCODERS_TOO);
-        return false;
-    }
-    if (!exchange(WRITE_MOTOR)) {
+    if (!exchange()) {
         return false;
     }
     const int32_t arm = -signed_24_bits(packet + 2), pendulum = signed_24_bits(packet + 5);
@@ -69,8 +69,7 @@ bool read_sensors(float *readings)
     readings[RIG_IN_PENDULUM_RATE] = (pendulum - last_pendulum) * RATE_PER_COUNT;
     last_arm = arm;
     last_pendulum = pendulum;
-    const uint8_t amplifier_faults = packet[11];
-    return amplifier_faults == 0;
+    return true;
 }
 
 void write_actuators(const float *commands)
@@ -78,5 +77,5 @@ void write_actuators(const float *commands)
     // Negated like the arm's encoder, so that counter-clockwise is positive.
     const int16_t counts = lround(-commands[RIG_OUT_VOLTAGE] * COUNTS_PER_VOLT);
     motor_word = AMPLIFIER_ON | counts;
-    exchange(WRITE_MOTOR);
+    exchange();
 }

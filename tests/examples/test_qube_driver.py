@@ -57,16 +57,21 @@ def qube(tmp_path):
     return Qube(tmp_path / "qube.so")
 
 
-def test_it_zeroes_the_encoders_once_a_qube_answers(qube):
-    for module in (0, 777):
-        assert qube.read(module=module) is None
-        assert qube.sent[2] == 0x7F
-    assert qube.read() == [0, 1, 0, 0, 0]
+def test_a_restart_of_the_arduino_keeps_the_zero(qube):
+    assert qube.read(pendulum=512)[1:3] == pytest.approx([0, 1], abs=1e-5)
     assert qube.sent[2] == 0x1F
 
 
+def test_a_stall_is_cleared_by_turning_the_amplifier_off(qube):
+    qube.driver.write_actuators(ctypes.byref(ctypes.c_float(0)))
+    amplifier_on = []
+    for status in (4, 4, 0, 0):
+        assert (qube.read(status=status) is None) == bool(status)
+        amplifier_on.append(qube.sent[15] >> 7)
+    assert amplifier_on == [1, 0, 0, 1]
+
+
 def test_counts_become_angles_and_rates(qube):
-    qube.read()
     qube.read(arm=-510, pendulum=-2048 - 515)
     rate = math.tau / 2048 / 0.01
     expected = [math.pi / 2, 0, -1, 2 * rate, 3 * rate]
