@@ -13,6 +13,9 @@ from rl2mcu.rig import Rig
 
 Basis = Literal["exact", "measured", "recorded", "upper bound"]
 
+LONGEST_TICK_US = 50_000
+"""Whatever the period: the watchdog is fed only between ticks."""
+
 
 @dataclass(frozen=True)
 class Item:
@@ -85,7 +88,7 @@ def tick(demands: Demands, board: Board, rig: Rig) -> Account:
     return _account(
         "Tick",
         "µs",
-        round(rig.period * 1e6),
+        min(round(rig.period * 1e6), LONGEST_TICK_US),
         Item(f"policy, {demands.cycles:,} cycles", micros(demands.cycles), _basis(demands)),
         Item("wait states, other inputs and compilers", micros(waits + doubt), "upper bound"),
         Item("firmware, sensors and link", allowances_for(board, rig).micros, "upper bound"),
@@ -98,7 +101,7 @@ def accounts(
     """Flash, RAM and tick, then whichever other limits apply."""
     found = [account(demands, board, rig) for account in (flash, ram, tick)]
     data = Item("policy data", demands.data, "exact")
-    if board.chip.cpu == "avr" and not demands.is_table and demands.data > LARGEST_AVR_OBJECT:
+    if board.chip.cpu == "avr" and demands.blob > LARGEST_AVR_OBJECT:
         found.append(_account("Weights in one piece", "bytes", LARGEST_AVR_OBJECT, data))
     if max_bytes is not None:
         code = Item("policy code", demands.code, _basis(demands))

@@ -73,7 +73,9 @@ class Demands:
             return packed + -packed % 4 + 4 * sum(shape[:-1])
 
         size = self.data + data(shape, encoding) - data(self.table_shape, self.encoding)
-        return replace(self, data=size, blob=size, table_shape=shape, encoding=encoding)
+        in_pieces = size > LARGEST_AVR_OBJECT >= self.blob  # as an AVR keeps a large table
+        blob = 0 if in_pieces else size
+        return replace(self, data=size, blob=blob, table_shape=shape, encoding=encoding)
 
     def with_widths(self, widths: tuple[int, ...]) -> "Demands":
         """An estimate. A neuron costs about as much as `_NEURON` of its weights."""

@@ -83,9 +83,17 @@ def test_a_slow_network_is_told_its_period_and_width():
     assert float(re.search(r"([\d.]+) ms", period)[1]) >= 1000 * result.tick_seconds
 
 
+def test_a_long_period_does_not_excuse_a_tick_that_would_starve_the_watchdog():
+    result = budget(custom_network(4, [64, 64], 1, period=1), "uno", floating=True)
+    assert passed(result) == ["Tick"]
+    assert not any("period" in advice for advice in result.would_fit)
+
+
 def test_weights_that_no_avr_can_address_are_reported_not_raised():
     result = budget(custom_network(4, [130, 130], 1, period=1), "megaatmega2560")
     assert passed(result) == ["Weights in one piece"]
+    result = budget(table(MOTORCYCLE, 15, 3), "megaatmega2560", floating=True)
+    assert "Weights in one piece" in passed(result)
 
 
 def test_generate_refuses_what_does_not_fit_and_writes_nothing(tmp_path):
