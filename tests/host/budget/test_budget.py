@@ -91,7 +91,7 @@ def test_a_long_period_does_not_excuse_a_tick_that_would_starve_the_watchdog():
 
 def test_weights_that_no_avr_can_address_are_reported_not_raised():
     result = budget(custom_network(4, [130, 130], 1, period=1), "megaatmega2560")
-    assert passed(result) == ["Weights in one piece"]
+    assert passed(result) == ["Tick", "Weights in one piece"]
     result = budget(table(MOTORCYCLE, 15, 3), "megaatmega2560", floating=True)
     assert "Weights in one piece" in passed(result)
 
