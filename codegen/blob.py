@@ -19,7 +19,7 @@ class Member:
     def declaration(self) -> str:
         return f"{c_type(self.values.dtype)} {self.name}[{self.values.size}];"
 
-    @property
+    @cached_property
     def initialiser(self) -> str:
         return initialiser(self.values, indent=8)
 

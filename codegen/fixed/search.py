@@ -22,8 +22,6 @@ from rl2mcu.codegen.ranges import Ports
 from rl2mcu.codegen.trial import Trial, to_fixed, to_real
 
 _CHEAP = 0.1
-# The time to round a layer grows with the cube of its inputs.
-_MOST_TRIPLED_INPUTS = 640
 
 
 def cheapest(
@@ -46,12 +44,7 @@ def cheapest(
         return reference_errors(program, ports, trial), program
 
     def will_do(arithmetic: Arithmetic) -> bool:
-        pairs = zip(trial.actor.graph.ops, arithmetic.bits, strict=True)
-        tripled = [
-            op.source.width for op, bits in pairs if isinstance(op, Dense) and bits == MEDIUM
-        ]
-        practical = max(tripled, default=0) <= _MOST_TRIPLED_INPUTS
-        return practical and bool((attempt(arithmetic)[0] <= allowed).all())
+        return bool((attempt(arithmetic)[0] <= allowed).all())
 
     costs, relus = widening_costs(trial.actor), count_relus(trial.actor)
     best = replace(start, splits=relus)

@@ -7,40 +7,43 @@ import numpy as np
 
 from rl2mcu.codegen.kernels.reference import Reals
 
+MOST_SHARED = 1024
+"""Columns of a spread. Beyond this, time and memory would grow faster than the network."""
+
 
 @dataclass(frozen=True)
 class Region:
-    """Holds every vector that can occur: a box, and within it centre + spread·e for |e| ≤ 1.
+    """Holds every vector that can occur: a box, and within it centre + spread·e + own∘f.
 
-    The second form, a zonotope, remembers that neurons move together, which a box forgets.
+    The second form, a zonotope over |e|, |f| ≤ 1, remembers that neurons move together, which
+    a box forgets.
     """
 
     low: Reals
     high: Reals
     centre: Reals
     spread: Reals
+    own: Reals
 
     @classmethod
     def box(cls, low: Reals, high: Reals) -> Self:
-        return cls(low, high, (low + high) / 2, np.diag((high - low) / 2))
+        return cls(low, high, (low + high) / 2, np.zeros((len(low), 0)), (high - low) / 2)
 
     def affine(self, weight: Reals, bias: Reals) -> "Region":
-        centre, spread = weight @ self.centre + bias, weight @ self.spread
+        centre = weight @ self.centre + bias
+        spread = np.hstack([weight @ self.spread, weight * self.own])
         reach = np.abs(spread).sum(1)
         middle = weight @ (self.low + self.high) / 2 + bias
         radius = np.abs(weight) @ (self.high - self.low) / 2
         low = np.maximum(centre - reach, middle - radius)
         high = np.minimum(centre + reach, middle + radius)
-        return Region(low, high, centre, spread)
+        return Region(low, high, centre, spread, np.zeros(len(low)))
 
     def after_low_bytes(self) -> "Region":
         """Each element, led by a byte of which nothing is known."""
-        count, middle = len(self.low), 255 / 2
-        places = np.arange(count)
-        spread = np.insert(np.pad(self.spread, ((0, 0), (count, 0))), places, 0, axis=0)
-        spread[2 * places, places] = middle
-        low, high = np.insert(self.low, places, 0), np.insert(self.high, places, 255)
-        return Region(low, high, np.insert(self.centre, places, middle), spread)
+        parts = self.low, self.high, self.centre, self.spread, self.own
+        byte, places = (0, 255, 255 / 2, 0, 255 / 2), np.arange(len(self.low))
+        return Region(*(np.insert(p, places, b, axis=0) for p, b in zip(parts, byte, strict=True)))
 
     def shifted_relu(self, shift: int) -> "Region":
         """max(x, 0) >> shift, which lies between the chord and its parallel through zero."""
@@ -49,5 +52,8 @@ class Region:
         slope = above / np.maximum(above + below, 1e-9)
         gap, dropped = slope * below, 1
         centre = slope * self.centre / 2**shift + (gap - dropped) / 2
-        spread = np.hstack([slope[:, None] * self.spread / 2**shift, np.diag(gap + dropped) / 2])
-        return Region(np.floor(np.maximum(low, 0)), np.floor(above), centre, spread)
+        spread = slope[:, None] * self.spread / 2**shift
+        by_size = np.argsort(-np.abs(spread).sum(0))
+        kept, folded = spread[:, by_size[:MOST_SHARED]], spread[:, by_size[MOST_SHARED:]]
+        own = slope * self.own / 2**shift + np.abs(folded).sum(1) + (gap + dropped) / 2
+        return Region(np.floor(np.maximum(low, 0)), np.floor(above), centre, kept, own)

@@ -26,6 +26,8 @@ FINEST_SCALE = 2.0**48
 """For rows of zeros, which any scale fits."""
 DAMPING = 1e-4
 """How far inputs are taken to stray from the pattern of the samples, as a share of variance."""
+SAMPLES_PER_INPUT = 8
+"""With fewer, rounding fits chance patterns in the samples, and does worse on other inputs."""
 
 
 class TooCoarseError(CheckError):
@@ -62,7 +64,8 @@ def quantise_layer(
     fixed = fixed_shift(ending, len(bias), len(inputs.step), first)
     ceiling = ((RELU_TOP + 1) << fixed) - 1 if ending == "relu" else SUM_LIMIT
     room = _largest_scales(weight, inputs.region.affine(weight, bias), ceiling)
-    carries, mean = _error_carries(inputs), inputs.samples.mean(0)
+    blocks = [(block, _error_carries(inputs, block)) for block in _blocks(inputs)]
+    mean = inputs.samples.mean(0)
     margin = np.full(len(bias), 1 / 256)
     while True:  # rounding moves the bounds a little, so prove them again for the integers
         scale, shift = room / (1 + margin), np.full(len(bias), fixed)
@@ -71,7 +74,7 @@ def quantise_layer(
         elif last:
             scale = 2 ** np.floor(np.log2(scale))
         exact = weight * scale[:, None]
-        rounded = _round(exact, carries)
+        rounded = np.hstack([_round(exact[:, block], carries) for block, carries in blocks])
         offset = np.rint(bias * scale + (exact - rounded) @ mean) + (1 << shift >> 1)
         sums = inputs.region.affine(rounded, offset)
         unsafe = (sums.low < -SUM_LIMIT) | (sums.high > ceiling)
@@ -94,11 +97,18 @@ def _tanh_scales(room: Reals) -> tuple[Reals, Ints]:
     return tanh.SCALE * 2**shift, shift.astype(np.int64)
 
 
-def _error_carries(inputs: Coding) -> Reals:
+def _blocks(inputs: Coding) -> list[slice]:
+    """The inputs that are rounded together. The halves or thirds of one are never parted."""
+    count, width = inputs.samples.shape
+    size = 6 * max(count // SAMPLES_PER_INPUT // 6, 16)
+    return [slice(start, start + size) for start in range(0, width, size)]
+
+
+def _error_carries(inputs: Coding, block: slice) -> Reals:
     """[i, j]: how much of weight i's rounding error a later weight j can make up for."""
-    centred = inputs.samples - inputs.samples.mean(0)
+    centred = inputs.samples[:, block] - inputs.samples[:, block].mean(0)
     covariance = centred.T @ centred / len(centred)
-    reach = (inputs.region.high - inputs.region.low) / 2
+    reach = (inputs.region.high - inputs.region.low)[block] / 2
     covariance += np.diag(DAMPING * (covariance.diagonal() + reach**2) + 1)
     upper = np.linalg.inv(np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1])
     return np.asarray(upper / upper.diagonal()[:, None])

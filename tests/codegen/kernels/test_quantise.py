@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rl2mcu.codegen.kernels import quantise, tanh
+from rl2mcu.codegen.kernels import bounds, quantise, tanh
 from rl2mcu.codegen.kernels.chain import lower_chain
 from rl2mcu.codegen.kernels.reference import INPUT_TOP, WEIGHT_LIMIT
 from rl2mcu.policy import Layer
-from tests.codegen.kernels.chains import fixed, in_float, lowered, network, points
+from tests.codegen.kernels.chains import BITS, fixed, in_float, lowered, network, points
 
 
 def errors(layers, splits=0):
@@ -39,8 +39,34 @@ def test_each_split_makes_a_wide_relu_network_more_precise():
 def test_rounding_errors_are_carried_into_correlated_weights(monkeypatch):
     layers = network((3, 200, 200, 4), ("tanh", "tanh", "linear"))
     carried = errors(layers).mean()
-    monkeypatch.setattr(quantise, "_error_carries", lambda inputs: np.eye(len(inputs.step)))
+    monkeypatch.setattr(quantise, "_round", lambda exact, _: np.rint(exact))
     assert carried < 0.8 * errors(layers).mean()
+
+
+def test_few_samples_do_not_mislead_the_rounding_of_a_wide_layer(monkeypatch):
+    layers, x = network((600, 32), ("linear",)), points(600, 1000)
+    box = np.full(600, 4.0)
+
+    def error():
+        seen = np.random.default_rng(1).uniform(-box, box, (600, 600))
+        chain = lower_chain(layers, np.full(600, BITS), -box, box, seen, "portable")
+        return np.abs(chain.run(fixed(x)) / 2.0**chain.output_bits - in_float(layers, x)).mean()
+
+    carried = error()
+    monkeypatch.setattr(quantise, "_round", lambda exact, _: np.rint(exact))
+    assert carried < 1.1 * error()
+
+
+def test_bounds_still_hold_where_the_spread_is_cut_short(monkeypatch):
+    monkeypatch.setattr(bounds, "MOST_SHARED", 2)
+    rng, region = np.random.default_rng(0), bounds.Region.box(-np.ones(4), np.ones(4))
+    x = rng.uniform(-2, 2, (5000, 4)).clip(-1, 1)
+    for gain in (1000, 1, 1):
+        weight, bias = gain * rng.normal(size=(4, 4)), np.full(4, 2000.0)
+        region = region.affine(weight, bias).shifted_relu(0)
+        x = np.floor(np.maximum(x @ weight.T + bias, 0))
+        assert region.spread.shape == (4, 2)
+        assert (region.low <= x).all() and (x <= region.high).all()
 
 
 def test_the_tanh_table_is_within_two_steps_everywhere():
