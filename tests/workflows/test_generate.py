@@ -41,6 +41,24 @@ def test_calibration_turns_float_into_fixed_point(foreign, tmp_path):
     assert generate(foreign, tmp_path, calibrate=tmp_path / "seen.csv").fixed_point
 
 
+def test_a_recurrent_module_is_given_its_arguments_by_example(tmp_path):
+    import torch
+
+    class Remembering(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cell, self.head = torch.nn.GRUCell(3, 4), torch.nn.Linear(4, 1)
+
+        def forward(self, observation, state):
+            state = self.cell(observation, state)
+            return self.head(state), state
+
+    with pytest.raises(InputError, match="example"):
+        generate(Remembering(), tmp_path)
+    generate(Remembering(), tmp_path, example=(torch.zeros(1, 3), torch.zeros(1, 4)))
+    assert "memory[4]" in (tmp_path / "policy.h").read_text()
+
+
 def test_a_users_own_file_is_never_overwritten(foreign, tmp_path):
     (tmp_path / "policy.c").write_text("mine")
     with pytest.raises(InputError, match="not one that rl2mcu wrote"):
