@@ -62,6 +62,8 @@ class Region(Explained):
     RIG = 0, "the rig's declaration: JSON, compressed with zlib"
     SETTINGS = 1, "the settings in force"
     POLICY = 2, "the blob of the policy in force"
+    TABLE = 3, "if the board learns: uint32 steps, int16 values, then a bit for each value tried"
+    BLANK_POLICY = 4, "if the board learns: the policy file for those values, compressed with zlib"
 
 
 class Reason(Explained):
@@ -148,7 +150,7 @@ IDENTITY = Record(
         Field("self_test", "uint8", "1 if the blob in force passed its known vectors"),
         Field("takes_uploads", "uint8", "1 if there is RAM for new weights"),
         Field("watchdog_reset", "uint8", "1 if the watchdog caused the last reset"),
-        Field("spare", "uint8", "0"),
+        Field("learns", "uint8", "1 if the board learns a table by itself"),
     ),
 )
 SETTINGS = Record(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rl2mcu.workflows.generate import generate
     from rl2mcu.workflows.identify import identify
     from rl2mcu.workflows.new import new
+    from rl2mcu.workflows.pull import pull
     from rl2mcu.workflows.run import run
     from rl2mcu.workflows.train import train
 
@@ -35,6 +36,7 @@ __all__ = [  # noqa: RUF022
     "flash",
     "emulate",
     "run",
+    "pull",
     "identify",
     "console",
     "doctor",

@@ -1,6 +1,7 @@
 #include "agent.h"
 
 #include "frame.h"
+#include "learner.h"
 #include "port.h"
 #include "signals.h"
 #include "storage.h"
@@ -10,6 +11,7 @@
 #define DRAW_DEVIATION 148
 /* No spread is wider than a whole signal, which keeps the noise within an int32. */
 #define LARGEST_SPREAD (1L << 24)
+#define NO_ACTION UINT8_MAX
 
 rl_agent_status rl_agent;
 
@@ -17,24 +19,36 @@ static policy_state memory;
 
 static struct {
     uint32_t random; /* xorshift; 0 while exploration is off */
-    uint16_t hold, ticks_left;
+    uint16_t hold, ticks_left, epsilon;
+    uint8_t action; /* of a table, while the draw holds; or NO_ACTION */
     int32_t gains[LINK_OUTPUTS_COUNT][LINK_OUTPUTS_COUNT];
     int32_t noise[LINK_OUTPUTS_COUNT];
 } exploration;
 
-static int16_t draw(void)
+uint32_t rl_random(uint32_t *state)
 {
-    uint32_t x = exploration.random;
+    uint32_t x = *state;
     x ^= x << 13;
     x ^= x >> 17;
-    exploration.random = x ^= x << 5;
-    x *= 0x9E3779BBUL; /* xorshift's bytes are related; this mixes them */
+    *state = x ^= x << 5;
+    return x * 0x9E3779BBUL; /* xorshift's bytes are related; this mixes them */
+}
+
+static int16_t draw(void)
+{
+    uint32_t x = rl_random(&exploration.random);
     return (int16_t)((uint8_t)x + (uint8_t)(x >> 8) + (uint8_t)(x >> 16) + (uint8_t)(x >> 24) -
                      DRAW_MEAN);
 }
 
 static void draw_noise(void)
 {
+#if defined(POLICY_ACTIONS) && POLICY_ACTIONS <= NO_ACTION
+    exploration.action =
+        rl_explored(&exploration.random, exploration.epsilon, POLICY_ACTIONS, NO_ACTION);
+#else
+    exploration.action = NO_ACTION;
+#endif
     __builtin_memset(exploration.noise, 0, sizeof exploration.noise);
     for (uint8_t column = 0; column < LINK_OUTPUTS_COUNT; column++) {
         int16_t z = draw();
@@ -52,6 +66,7 @@ void rl_agent_explore(const link_explore *request)
     }
     exploration.random = link_crc32(0, &request->seed, sizeof request->seed) | 1;
     exploration.hold = request->hold ? request->hold : 1;
+    exploration.epsilon = request->epsilon;
     exploration.ticks_left = 0;
     const int32_t *spread = request->spread;
     for (uint8_t row = 0; row < LINK_OUTPUTS_COUNT; row++) {
@@ -70,6 +85,11 @@ void rl_agent_reset(void)
 
 void rl_agent_decide(const int32_t *readings, int32_t *commands)
 {
+#ifdef RL_TABLE_SLOT
+    int32_t cell = policy_cell(rl_agent.blob, &memory, readings);
+    policy_act(rl_agent.blob, &memory, readings, rl_learner_choose(cell), commands);
+    return; /* the learner explores for itself, and must know what was done */
+#endif
     policy_decide(rl_agent.blob, &memory, readings, commands);
     if (!exploration.random) {
         return;
@@ -79,6 +99,11 @@ void rl_agent_decide(const int32_t *readings, int32_t *commands)
         exploration.ticks_left = exploration.hold;
     }
     exploration.ticks_left--;
+#ifdef POLICY_ACTIONS
+    if (exploration.action != NO_ACTION) {
+        policy_act(rl_agent.blob, &memory, readings, exploration.action, commands);
+    }
+#endif
     for (uint8_t i = 0; i < LINK_OUTPUTS_COUNT; i++) {
         commands[i] += exploration.noise[i];
     }
@@ -179,5 +204,6 @@ void rl_agent_start(void)
         adopt_spare(link_crc32(0, spare(), sizeof(policy_blob)));
     }
 #endif
+    rl_learner_start();
     (void)began;
 }

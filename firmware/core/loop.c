@@ -2,6 +2,7 @@
 #include "agent.h"
 #include "driver.h"
 #include "host.h"
+#include "learner.h"
 #include "port.h"
 #include "storage.h"
 #include "supervisor.h"
@@ -49,6 +50,7 @@ static void tick(bool overran)
     if (deciding) {
         rl_agent_observe(rl_now.readings, rl_outputs.commands);
     }
+    rl_learner_tick(deciding);
     rl_now.weights = rl_agent.commits;
     rl_driver_tend();
 }

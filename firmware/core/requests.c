@@ -1,18 +1,11 @@
 #include "requests.h"
 
 #include "agent.h"
+#include "in_flash.h"
+#include "learner.h"
 #include "signals.h"
 #include "storage.h"
 #include "supervisor.h"
-
-#ifdef __AVR__
-#include <avr/pgmspace.h>
-#define IN_FLASH PROGMEM
-#define copy_from_flash memcpy_P
-#else
-#define IN_FLASH
-#define copy_from_flash __builtin_memcpy
-#endif
 
 static const uint8_t rig_region[] IN_FLASH = LINK_RIG_REGION;
 
@@ -28,6 +21,8 @@ static size_t identify(uint8_t *data)
         .self_test = rl_agent.passed,
 #ifdef RL_POLICY_SLOT
         .takes_uploads = true,
+#elif defined(RL_TABLE_SLOT)
+        .learns = true,
 #endif
         .watchdog_reset = rl_supervisor_after_watchdog(),
     };
@@ -38,19 +33,27 @@ static size_t identify(uint8_t *data)
 static size_t read_region(const link_read *request, uint8_t *data)
 {
     const uint8_t *region = rig_region;
-    uint32_t end = sizeof rig_region;
+    uint32_t end = request->region == REGION_RIG ? sizeof rig_region : 0;
     if (request->region == REGION_SETTINGS) {
         region = (const uint8_t *)&rl_settings;
         end = sizeof rl_settings;
     } else if (request->region == REGION_POLICY) {
         region = (const uint8_t *)rl_agent.blob;
         end = sizeof(policy_blob);
+#ifdef RL_TABLE_SLOT
+    } else if (request->region == REGION_TABLE) {
+        region = (const uint8_t *)&rl_learned;
+        end = RL_TABLE_SIZE;
+    } else if (request->region == REGION_BLANK_POLICY) {
+        region = rl_blank_policy;
+        end = sizeof rl_blank_policy;
+#endif
     }
     if (request->offset >= end) {
         return 0;
     }
     size_t size = end - request->offset < LINK_CHUNK ? (size_t)(end - request->offset) : LINK_CHUNK;
-    if (request->region == REGION_SETTINGS) {
+    if (request->region == REGION_SETTINGS || request->region == REGION_TABLE) {
         __builtin_memcpy(data, region + request->offset, size);
     } else {
         copy_from_flash(data, region + request->offset, size);
@@ -136,7 +139,7 @@ uint8_t rl_obey(const link_from_host *request, uint16_t request_size, uint8_t *d
         rl_agent_explore(&request->explore);
         return REASON_NONE;
     case LINK_READ:
-        if (request->read.region > REGION_POLICY) {
+        if (request->read.region > REGION_BLANK_POLICY) {
             return REASON_UNSUPPORTED;
         }
         *size = read_region(&request->read, data);

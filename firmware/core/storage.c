@@ -1,6 +1,7 @@
 #include "storage.h"
 
 #include "frame.h"
+#include "learner.h"
 #include "policy.h"
 #include "port.h"
 #include "signals.h"
@@ -18,6 +19,8 @@ static const struct {
 #ifdef RL_POLICY_SLOT
     /* Tagged with the flashed policy, so that flashing another overrules what was stored. */
     {2 * RL_SETTINGS_SLOT, RL_POLICY_SLOT, sizeof(policy_blob), POLICY_HASH ^ LINK_RIG_HASH},
+#elif defined(RL_TABLE_SLOT)
+    {2 * RL_SETTINGS_SLOT, RL_TABLE_SLOT, RL_TABLE_SIZE, RL_TABLE_TAG},
 #endif
 };
 

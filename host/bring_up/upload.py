@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 
-from rl2mcu.errors import CheckError, InputError
+from rl2mcu.errors import CheckError, InputError, Rl2mcuError
 from rl2mcu.firmware.boards import Board
 from rl2mcu.host.bring_up.backup import Backup
 from rl2mcu.host.link.link import Link, connect
@@ -13,6 +14,7 @@ from rl2mcu.host.link.ports import SerialWire, find_port
 from rl2mcu.host.link.usb import UsbPort, usb_port, usb_ports, wait_for_return
 from rl2mcu.host.link.wires import LinkLostError
 from rl2mcu.host.platformio.tool import upload_project
+from rl2mcu.policy_file import save_policy
 from rl2mcu.terminal import say
 
 WITHOUT_A_BOARD = "With no board, try `rl2mcu run POLICY --port virtual`"
@@ -44,9 +46,10 @@ def find_board(board: Board, port: str) -> UsbPort:
 
 def upload(
     project: Path, board: Board, port: UsbPort, *, offline: bool
-) -> tuple[str, Backup | None]:
-    """Returns where the board is now, and the settings that it had."""
-    backup = _save(port)
+) -> tuple[str, Backup | None, Path | None]:
+    """Returns where the board is now, the settings that it had, and the file that now holds any
+    table that it had learned."""
+    backup, learned = _save(port)
     others = {other.device for other in usb_ports()} - {port.device}
     say(f"Uploading to {port.device}.")
     upload_project(project, board, port.device, offline=offline)
@@ -57,7 +60,7 @@ def upload(
         )
     if backup is None and returned.serial_number:
         backup = Backup.kept(returned.serial_number)
-    return returned.device, backup
+    return returned.device, backup, learned
 
 
 @contextmanager
@@ -75,18 +78,39 @@ def first_contact(device: str) -> Iterator[Link]:
         yield link
 
 
-def _save(port: UsbPort) -> Backup | None:
+def _save(port: UsbPort) -> tuple[Backup | None, Path | None]:
     if port.in_bootloader:
         say(
             f"The board on {port.device} is in its bootloader, so its settings cannot be read: "
             "if a flash that failed has saved them, it gets those back."
         )
-        return None
+        return None, None
     with closing(SerialWire(port.device)) as wire:
         try:
             link = Link(wire)
             link.stop()
-            return Backup.take(link, port.serial_number)
+            return Backup.take(link, port.serial_number), _save_table(link)
         except (LinkLostError, InputError):
             say("No rl2mcu firmware of this version answers, so there are no settings to save.")
+            return None, None
+
+
+def _save_table(link: Link) -> Path | None:
+    """In the working folder, since a cache is no place for hours of learning."""
+    if not link.identity.learns:
+        return None
+    from rl2mcu.host.learning.on_board import pull_table
+
+    try:
+        policy = pull_table(link)
+        if not policy.training["board_steps"]:
             return None
+        paths = (Path(f"learned-{number}.onnx").absolute() for number in count(1))
+        save_policy(policy, path := next(path for path in paths if not path.exists()))
+    except (Rl2mcuError, OSError) as error:
+        raise CheckError(
+            f"nothing was flashed, as the table that the board has learned could not be saved "
+            f"({error}): mend that, and flash again"
+        ) from error
+    say(f"Saved the table that the board had learned to {path}.")
+    return path

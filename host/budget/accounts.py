@@ -6,7 +6,13 @@ from typing import Literal
 
 from rl2mcu.codegen.verify import LARGEST_AVR_OBJECT
 from rl2mcu.firmware.boards import Board
-from rl2mcu.host.budget.allowances import CODE_GROWTH, CYCLES_GROWTH, allowances_for
+from rl2mcu.host.budget.allowances import (
+    CODE_GROWTH,
+    CYCLES_GROWTH,
+    FLOAT_CYCLES,
+    LEARNING_STACK,
+    allowances_for,
+)
 from rl2mcu.host.budget.demands import Demands
 from rl2mcu.host.firmware_sources import storage_bytes
 from rl2mcu.rig import Rig
@@ -42,7 +48,7 @@ class Account:
 
 def flash(demands: Demands, board: Board, rig: Rig) -> Account:
     chip, linked = board.chip, _basis(demands)
-    storage = 0 if chip.eeprom_bytes else storage_bytes(chip.memory, demands.blob)
+    storage = 0 if chip.eeprom_bytes else storage_bytes(chip.memory, demands.blob, demands.learned)
     doubt = math.ceil(CODE_GROWTH[chip.platform] * (demands.code + demands.firmware_code))
     return _account(
         "Flash",
@@ -51,6 +57,7 @@ def flash(demands: Demands, board: Board, rig: Rig) -> Account:
         Item("policy data", demands.data, "exact"),
         Item("policy code", demands.code, linked),
         Item("firmware", demands.firmware_code, linked),
+        Item("table to learn from", demands.learned, "exact"),
         Item("stored settings and uploads", storage, "exact"),
         Item("Arduino core", board.core_flash_bytes + allowances_for(board, rig).flash, "recorded"),
         Item("the board's own compiler", doubt, "upper bound"),
@@ -61,6 +68,7 @@ def static_ram(demands: Demands, board: Board, rig: Rig) -> tuple[Item, ...]:
     """What the linker counts."""
     return (
         Item("firmware and policy state", demands.firmware_ram, _basis(demands)),
+        Item("table being learned", demands.learned, "exact"),
         Item("two copies of uploaded data", demands.upload_bytes(board), "exact"),
         Item("Arduino core", board.core_ram_bytes + allowances_for(board, rig).ram, "recorded"),
     )
@@ -70,6 +78,7 @@ def stack(demands: Demands, board: Board, rig: Rig) -> tuple[Item, ...]:
     return (
         Item("policy's stack", demands.stack, _basis(demands)),
         Item("firmware's stack", allowances_for(board, rig).stack, "upper bound"),
+        Item("learner's stack", LEARNING_STACK if demands.learned else 0, "upper bound"),
     )
 
 
@@ -85,12 +94,14 @@ def tick(demands: Demands, board: Board, rig: Rig) -> Account:
 
     waits = board.chip.flash_wait_states * demands.flash_reads
     doubt = CYCLES_GROWTH * demands.cycles
+    learning = demands.learning_operations * FLOAT_CYCLES[board.chip.platform]
     return _account(
         "Tick",
         "µs",
         min(round(rig.period * 1e6), LONGEST_TICK_US),
         Item(f"policy, {demands.cycles:,} cycles", micros(demands.cycles), _basis(demands)),
         Item("wait states, other inputs and compilers", micros(waits + doubt), "upper bound"),
+        Item("learning", micros(learning and learning + demands.cycles), "upper bound"),
         Item("firmware, sensors and link", allowances_for(board, rig).micros, "upper bound"),
     )
 
@@ -103,6 +114,10 @@ def accounts(
     data = Item("policy data", demands.data, "exact")
     if board.chip.cpu == "avr" and demands.blob > LARGEST_AVR_OBJECT:
         found.append(_account("Weights in one piece", "bytes", LARGEST_AVR_OBJECT, data))
+    if board.chip.eeprom_bytes and demands.learned:
+        stored = storage_bytes(board.chip.memory, demands.blob, demands.learned)
+        copies = Item("two copies of settings and table", stored, "exact")
+        found.append(_account("EEPROM", "bytes", board.chip.eeprom_bytes, copies))
     if max_bytes is not None:
         code = Item("policy code", demands.code, _basis(demands))
         found.append(_account("--max-bytes", "bytes", max_bytes, data, code))

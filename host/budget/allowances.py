@@ -37,6 +37,9 @@ CODE_GROWTH = {"atmelsam": 0.28, "atmelavr": 0.03}
 with Clang, whose code and soft float are the smaller."""
 CYCLES_GROWTH = 0.05
 """The same for time, with inputs that are slower than those that were timed."""
+FLOAT_CYCLES = {"atmelsam": 250, "atmelavr": 200}
+"""Of one float operation in learning, with the integer work around it."""
+LEARNING_STACK = 96
 
 
 def allowances_for(board: Board, rig: Rig) -> Allowances:

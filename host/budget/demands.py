@@ -1,5 +1,6 @@
 """What a policy and the firmware around it take, found by linking and emulating both."""
 
+import math
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from rl2mcu.codegen.trial import draw_trial, to_fixed
 from rl2mcu.codegen.verify import LARGEST_AVR_OBJECT
 from rl2mcu.firmware.boards import Board
 from rl2mcu.host.firmware_sources import firmware_sources
+from rl2mcu.host.firmware_sources.learning import learning_bytes, learning_of
 
 TIMED_INPUTS = 16
 _NEURON = 8
@@ -59,13 +61,16 @@ class Demands:
     """Of a network that is one chain of dense layers."""
     table_shape: tuple[int, ...] = ()
     encoding: str = "action"
+    learned: int = 0
+    """Bytes of a table that the board learns: in RAM, in flash to start from, and twice stored."""
+    learning_operations: int = 0
 
     @property
     def is_table(self) -> bool:
         return bool(self.table_shape)
 
     def upload_bytes(self, board: Board) -> int:
-        return _upload_bytes(self.blob, board)
+        return 0 if self.learned else _upload_bytes(self.blob, board)
 
     def with_table(self, shape: tuple[int, ...], encoding: str) -> "Demands":
         def data(shape: tuple[int, ...], encoding: str) -> int:
@@ -75,7 +80,10 @@ class Demands:
         size = self.data + data(shape, encoding) - data(self.table_shape, self.encoding)
         in_pieces = size > LARGEST_AVR_OBJECT >= self.blob  # as an AVR keeps a large table
         blob = 0 if in_pieces else size
-        return replace(self, data=size, blob=blob, table_shape=shape, encoding=encoding)
+        learned = math.ceil(self.learned * math.prod(shape) / math.prod(self.table_shape))
+        return replace(
+            self, data=size, blob=blob, table_shape=shape, encoding=encoding, learned=learned
+        )
 
     def with_widths(self, widths: tuple[int, ...]) -> "Demands":
         """An estimate. A neuron costs about as much as `_NEURON` of its weights."""
@@ -97,7 +105,7 @@ def demands_of(exported: Export, board: Board) -> Demands:
 
 
 def _an_avr_can_hold(exported: Export) -> bool:
-    return len(exported.blob) <= LARGEST_AVR_OBJECT
+    return max(len(exported.blob), learning_bytes(exported)) <= LARGEST_AVR_OBJECT
 
 
 def _measured(exported: Export, board: Board, cpu: str) -> Demands:
@@ -110,18 +118,22 @@ def _measured(exported: Export, board: Board, cpu: str) -> Demands:
         firmware = linking.result()
     data, blob, graph = exported.data_bytes, len(exported.blob), exported.actor.graph
     tables = (op.values.shape for op in graph.ops if isinstance(op, Lookup))
+    learning = learning_of(exported)
+    learned = learning.table_bytes if learning else 0
     return Demands(
         data=data,
         blob=blob,
         code=policy.flash_bytes - data,
-        firmware_code=firmware.flash_bytes - policy.flash_bytes,
-        firmware_ram=firmware.ram_bytes - _upload_bytes(blob, board),
+        firmware_code=firmware.flash_bytes - policy.flash_bytes - learned,
+        firmware_ram=firmware.ram_bytes - (learned or _upload_bytes(blob, board)),
         stack=step.stack_bytes,
         cycles=step.cycles,
         flash_reads=step.flash_reads,
         widths=_widths(graph),
         table_shape=next(tables, ()),
         encoding=exported.design.arithmetic.encoding if exported.program else "float32",
+        learned=learned,
+        learning_operations=learning.operations if learning else 0,
     )
 
 

@@ -10,6 +10,7 @@ from rl2mcu.codegen.c import comment
 from rl2mcu.firmware.kits import Kit, Memory
 from rl2mcu.firmware.link import link_sources
 from rl2mcu.host.firmware_sources.drivers import driver_for
+from rl2mcu.host.firmware_sources.learning import learning_of
 from rl2mcu.host.firmware_sources.rig_header import positions, sections, storage_bytes
 from rl2mcu.rig import Rig
 
@@ -39,12 +40,14 @@ def firmware_sources(
     """Core, link, drivers, `rig.h` and policy, by name, for one flat folder."""
     driver = driver_for(rig, kit)
     every_driver = read_folder("drivers")
-    header = render(__name__, "rig.h.j2", sections=sections(rig, driver, memory, len(export.blob)))
+    learning = learning_of(export)
+    constants = sections(rig, driver, memory, len(export.blob), learning)
     return {
         **read_folder("core"),
         **link_sources(rig),
         **{name: every_driver[name] for name in driver.files},
-        "rig.h": header,
+        "rig.h": render(__name__, "rig.h.j2", sections=constants),
+        **({"learning.h": learning.header} if learning else {}),
         **export.files,
     }
 

@@ -8,6 +8,7 @@ from rl2mcu.errors import InputError
 from rl2mcu.firmware.kits import Memory
 from rl2mcu.firmware.protocol import PROBE_PERCENT
 from rl2mcu.host.firmware_sources.drivers import Defines, Driver, braces, fixed
+from rl2mcu.host.firmware_sources.learning import Learning
 from rl2mcu.rig import Rig, Signal, names
 
 MOST_READINGS, MOST_OUTPUTS = 255, 24
@@ -16,7 +17,9 @@ SETTINGS_ROOM = 56
 TRAILER_BYTES = 8
 
 
-def sections(rig: Rig, driver: Driver, memory: Memory, blob_bytes: int) -> dict[str, Defines]:
+def sections(
+    rig: Rig, driver: Driver, memory: Memory, blob_bytes: int, learning: Learning | None
+) -> dict[str, Defines]:
     """Each group of constants, under the comment that explains it."""
     _check(rig)
     targets = [
@@ -37,7 +40,8 @@ def sections(rig: Rig, driver: Driver, memory: Memory, blob_bytes: int) -> dict[
         "For each target: its reading, low, high and safe.": _table("RIG_TARGETS", targets),
         "For each limit: its reading, reason, low and high.": _table("RIG_LIMITS", _limits(rig)),
         "The driver and the kit.": driver.defines,
-        "Storage: two slots for each record.": _storage(rig, memory, blob_bytes),
+        "Storage: two slots for each record.": _storage(rig, memory, blob_bytes, learning),
+        "The table that the board learns.": _learning(learning) if learning else {},
     }
 
 
@@ -45,9 +49,9 @@ def positions(kind: str, signals: Sequence[Signal]) -> list[str]:
     return [f"RIG_{kind}_{word.upper()}" for word in identifiers(names(signals))]
 
 
-def storage_bytes(memory: Memory, blob_bytes: int) -> int:
-    """All the storage that the firmware claims."""
-    return 2 * sum(_slots(memory, blob_bytes).values())
+def storage_bytes(memory: Memory, blob_bytes: int, table_bytes: int = 0) -> int:
+    """All the storage that the firmware claims. A table that it learns takes the blob's place."""
+    return 2 * sum(_slots(memory, blob_bytes, table_bytes).values())
 
 
 def _check(rig: Rig) -> None:
@@ -83,22 +87,33 @@ def _limits(rig: Rig) -> Iterable[list[object]]:
         yield [index, f"REASON_{limit.reason.upper()}", *ends]
 
 
-def _slots(memory: Memory, blob_bytes: int) -> dict[str, int]:
+def _slots(memory: Memory, blob_bytes: int, table_bytes: int) -> dict[str, int]:
     sizes = {"RL_SETTINGS_SLOT": SETTINGS_ROOM}
-    if blob_bytes <= memory.largest_upload:
+    if table_bytes:
+        sizes["RL_TABLE_SLOT"] = table_bytes
+    elif blob_bytes <= memory.largest_upload:
         sizes["RL_POLICY_SLOT"] = blob_bytes
     return {
         name: -(-(size + TRAILER_BYTES) // memory.row) * memory.row for name, size in sizes.items()
     }
 
 
-def _storage(rig: Rig, memory: Memory, blob_bytes: int) -> Defines:
+def _learning(learning: Learning) -> Defines:
+    return {
+        "RL_TABLE_VALUES": f"{learning.values}UL",
+        "RL_TABLE_TAG": f"{zlib.crc32(learning.header.encode()):#010x}UL",
+        "RL_BLANK_POLICY_SIZE": learning.blank_bytes,
+    }
+
+
+def _storage(rig: Rig, memory: Memory, blob_bytes: int, learning: Learning | None) -> Defines:
+    sizes = blob_bytes, learning.table_bytes if learning else 0
     # Signs and trim outlive a new policy, but mean nothing to other signals or another format.
     meaning = (rig.sensors, names(rig.readings + rig.outputs), rig.readings[0].fraction_bits)
     return {
-        "RL_STORAGE_SIZE": f"{storage_bytes(memory, blob_bytes)}UL",
+        "RL_STORAGE_SIZE": f"{storage_bytes(memory, *sizes)}UL",
         "RL_STORAGE_ROW": memory.row,
         "RL_STORAGE_PAGE": memory.page,
-        **{name: f"{size}UL" for name, size in _slots(memory, blob_bytes).items()},
+        **{name: f"{size}UL" for name, size in _slots(memory, *sizes).items()},
         "RIG_SETTINGS_TAG": f"{zlib.crc32(ascii(meaning).encode()):#010x}UL",
     }

@@ -42,7 +42,7 @@ class Identity:
     self_test: int
     takes_uploads: int
     watchdog_reset: int
-    spare: int
+    learns: int
 
 
 class Conversation:

@@ -182,6 +182,10 @@ class Link:
         self._conversation.request(protocol.COMMIT, shape, crc)
         self.identity = replace(self.identity, policy_hash=crc)
 
+    def read(self, region: Region, most: int) -> bytes:
+        """To the region's end, or until it has `most` bytes."""
+        return self._conversation.read(region, most)
+
     def read_policy(self) -> bytes:
         return self._conversation.read(Region.POLICY, self.identity.policy_bytes)
 

@@ -11,7 +11,7 @@ def shared_files(
     rig: Rig, export: PolicyCode, memory: Memory, kit: Kit | None = None
 ) -> dict[str, str]:
     """All but the port, by path within the project."""
-    of_policy = (*export.files, "rig.h", "protocol.h")
+    of_policy = (*export.files, "rig.h", "protocol.h", "learning.h")
     return {
         (POLICY_FOLDER if name in of_policy else CORE_FOLDER) + name: text
         for name, text in firmware_sources(rig, export, memory, kit).items()

@@ -9,6 +9,7 @@ from rl2mcu.firmware import protocol
 from rl2mcu.firmware.kits import MEMORIES, USUAL_KITS, Kit, Memory
 from rl2mcu.firmware.protocol import Reason, State
 from rl2mcu.host.firmware_sources import PolicyCode, firmware_sources, storage_bytes
+from rl2mcu.host.firmware_sources.learning import learning_bytes
 from rl2mcu.host.link.frames import layout
 from rl2mcu.host.virtual.bench import Bench
 from rl2mcu.host.virtual.custom import CustomBench
@@ -58,7 +59,8 @@ class VirtualBoard:
             self.bench = self._helicopter = HelicopterBench(task, parameters, seed)
         else:
             self.bench = self._custom = CustomBench(task, parameters, seed)
-        self.storage = Flash(memory, storage_bytes(memory, len(export.blob)), seed)
+        stored = storage_bytes(memory, len(export.blob), learning_bytes(export))
+        self.storage = Flash(memory, stored, seed)
         self.micros = 0.0
         """Since the board was made. The chip's own clock starts again at each reset."""
         self.resets = 0

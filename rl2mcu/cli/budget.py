@@ -8,13 +8,19 @@ from rl2mcu.cli.generate import (
     EncodingOption,
     FloatOption,
     InputRangeOption,
+    LearnOption,
     MaxBytesOption,
-    NormalizeOption,
-    OutputOption,
     PreciseOption,
     ToleranceOption,
 )
-from rl2mcu.cli.shared import JsonOption, TaskOption, print_json, print_rows
+from rl2mcu.cli.shared import (
+    JsonOption,
+    NormalizeOption,
+    OutputOption,
+    TaskOption,
+    print_json,
+    print_rows,
+)
 
 if TYPE_CHECKING:
     from rl2mcu.host.budget.verdict import Budget
@@ -36,6 +42,7 @@ def budget(
     tolerance: ToleranceOption = None,
     precise: PreciseOption = False,
     encoding: EncodingOption = None,
+    learn: LearnOption = False,
     task: TaskOption = None,
     output: OutputOption = None,
     normalize: NormalizeOption = None,
@@ -56,6 +63,7 @@ def budget(
         tolerance=tolerance,
         precise=precise,
         encoding=encoding,
+        learn=learn,
         task=task,
         output=output,
         normalize=normalize,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from rl2mcu.cli.generate import LearnOption
 from rl2mcu.cli.rig_options import SetOption, by_name
 from rl2mcu.cli.shared import (
     NormalizeOption,
@@ -21,6 +22,7 @@ def emulate(
         Path | None, typer.Option(metavar="ELF", help="Boot this SAMD21 firmware on a chip model.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Draws the noise and the starts.")] = 0,
+    learn: LearnOption = False,
     task: TaskOption = None,
     output: OutputOption = None,
     normalize: NormalizeOption = None,
@@ -35,6 +37,7 @@ def emulate(
         parameters=by_name(parameters),
         image=image,
         seed=seed,
+        learn=learn,
         output=output,
         normalize=normalize,
     )

@@ -31,6 +31,9 @@ EncodingOption = Annotated[
     str | None,
     typer.Option(help="For a Q-table: action (the default), int4, int8, int16 or float32."),
 ]
+LearnOption = Annotated[
+    bool, typer.Option("--learn", help="The board goes on learning the Q-table by itself.")
+]
 MaxBytesOption = Annotated[
     int | None, typer.Option(metavar="N", help="The most for the policy's own code and data.")
 ]
@@ -51,6 +54,7 @@ def generate(
     precise: PreciseOption = False,
     encoding: EncodingOption = None,
     max_bytes: MaxBytesOption = None,
+    learn: LearnOption = False,
     task: TaskOption = None,
     output: OutputOption = None,
     normalize: NormalizeOption = None,
@@ -73,6 +77,7 @@ def generate(
         precise=precise,
         encoding=encoding,
         max_bytes=max_bytes,
+        learn=learn,
         task=task,
         output=output,
         normalize=normalize,

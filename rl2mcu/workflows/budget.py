@@ -14,8 +14,8 @@ from rl2mcu.host.budget.demands import demands_of
 from rl2mcu.host.budget.stand_ins import corner_of, untrained
 from rl2mcu.host.budget.verdict import Budget, judge
 from rl2mcu.policy import Policy, Table
-from rl2mcu.trainer.task import built_in_tasks, load_task
-from rl2mcu.trainer.task.files import GYM
+from rl2mcu.trainer.task import load_task, task_of
+from rl2mcu.workflows.opening import is_task
 
 if TYPE_CHECKING:
     import torch
@@ -43,6 +43,7 @@ def budget(
     tolerance: float | None = None,
     precise: bool = False,
     encoding: str | None = None,
+    learn: bool = False,
     task: str | Path | None = None,
     output: str | None = None,
     normalize: str | Path | None = None,
@@ -51,9 +52,9 @@ def budget(
     if board == QUANSER:
         raise InputError("the quanser target is a PC, which has no budget: name a board")
     target, notes = board_named(board), []
-    if isinstance(policy, str | Path) and _is_task(policy):
-        declared = load_task(policy)
-        if not algo and "q" in declared.data:
+    if isinstance(policy, str | Path) and is_task(policy):
+        task, declared = task or policy, load_task(policy)
+        if not algo and (learn or "q" in declared.data):
             algo = "q"
             notes.append("This is for the task's grid: --algo ppo sizes its network.")
         policy, tolerance = untrained(declared, algo or "ppo"), _ANY_ERROR
@@ -83,6 +84,10 @@ def budget(
         encoding=encoding,
         verified=False,
     )
+    if learn:
+        from rl2mcu.host.learning.on_board import with_learning
+
+        exported = with_learning(exported, task_of(actor.policy, task))
     demands = demands_of(exported, target)
     if not demands.measured:
         notes.append(_NOT_RUN)
@@ -91,9 +96,3 @@ def budget(
     if not actor.rig:
         notes.append(f"The period is taken as {UNKNOWN_PERIOD:g} s: --task sets it.")
     return judge(demands, target, exported.rig, max_bytes, (*exported.notes, *notes))
-
-
-def _is_task(spec: str | Path) -> bool:
-    path = Path(spec)
-    named = str(spec).lower() in built_in_tasks() or str(spec).startswith(GYM)
-    return named or path.suffix.lower() == ".toml" or (path / "task.toml").is_file()

@@ -5,10 +5,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from rl2mcu.codegen.importers import load_actor
 from rl2mcu.host.link.server import open_endpoint, serve
 from rl2mcu.host.samd21.board import ImageBoard
 from rl2mcu.host.virtual.board import VirtualBoard
-from rl2mcu.workflows.opening import open_with_task
+from rl2mcu.trainer.q.settings import blank_policy
+from rl2mcu.trainer.task import load_task
+from rl2mcu.workflows.opening import is_task, open_with_task
 from rl2mcu.workflows.rigs import Numbers, virtual_board, with_parameters
 
 
@@ -34,18 +37,24 @@ def emulate(
     parameters: Numbers | None = None,
     image: str | Path | None = None,
     seed: int = 0,
+    learn: bool = False,
     output: str | None = None,
     normalize: str | Path | None = None,
 ) -> Iterator[Serving | Change]:
     """Yields the port, and then each change of state. The board runs while this is iterated.
 
     With an `image`, a SAMD21 model boots that, and `policy` only names the plant.
+    With `learn` the board goes on learning a table, which is empty if `policy` is a task.
     """
-    actor, loaded = open_with_task(policy, task, output=output, normalize=normalize)
+    if learn and is_task(policy):
+        loaded = load_task(policy)
+        actor = load_actor(blank_policy(loaded))
+    else:
+        actor, loaded = open_with_task(policy, task, output=output, normalize=normalize)
     with ExitStack() as stack:
         board: VirtualBoard | ImageBoard
         if image is None:
-            board = virtual_board(actor, loaded, parameters, seed)
+            board = virtual_board(actor, loaded, parameters, seed, learn=learn)
         else:
             board = ImageBoard.boot(Path(image), with_parameters(loaded, parameters), seed=seed)
         stack.enter_context(closing(board))

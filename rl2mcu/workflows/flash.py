@@ -32,6 +32,8 @@ class Flashed:
     """As the board reports it, which has also passed its self-test."""
     restored: bool
     """Whether the board has its earlier trim, signs and IMU calibration again."""
+    learned: Path | None
+    """Where the table that the board had learned by itself was saved."""
     notes: tuple[str, ...]
     program: Program | None = None
     """For the Quanser, the running program. It lands the rig and exits when Python does."""
@@ -55,9 +57,11 @@ def flash(
     say(f"Building for the {board}.")
     built = build(generated.folder, offline=offline or board == QUANSER)
     with ExitStack() as on_failure:
-        program, backup = None, None
+        program, backup, learned = None, None, None
         if found:
-            device, backup = upload(generated.folder, board_named(board), found, offline=offline)
+            device, backup, learned = upload(
+                generated.folder, board_named(board), found, offline=offline
+            )
         else:
             program = on_failure.enter_context(Program(built.firmware.absolute()))
             device = program.port
@@ -75,6 +79,7 @@ def flash(
         ram_bytes=built.ram_bytes,
         policy_hash=generated.hash,
         restored=restored,
+        learned=learned,
         notes=notes,
         program=program,
     )

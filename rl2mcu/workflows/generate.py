@@ -19,7 +19,9 @@ from rl2mcu.firmware.boards import QUANSER, board_named
 from rl2mcu.host.budget.verdict import require_fit
 from rl2mcu.host.platformio.project import cpu_for, write_project
 from rl2mcu.policy import Policy
+from rl2mcu.trainer.q.settings import blank_policy
 from rl2mcu.trainer.task import load_task, task_of
+from rl2mcu.workflows.opening import is_task
 
 if TYPE_CHECKING:
     import torch
@@ -58,6 +60,7 @@ def generate(
     precise: bool = False,
     encoding: str | None = None,
     max_bytes: int | None = None,
+    learn: bool = False,
     task: str | Path | None = None,
     output: str | None = None,
     normalize: str | Path | None = None,
@@ -66,12 +69,17 @@ def generate(
     """Nothing is written unless the C has been compiled, agrees with the policy, and fits.
 
     `example` holds the arguments of a torch module that takes more than observations.
+    With `learn` the board goes on learning a table, which is empty if `policy` is a task.
     """
     folder = Path(folder)
     if board and (cpu or name != "policy"):
         raise InputError("a board has its own CPU and names: with --board, drop --cpu and --name")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give a folder to write into")
+    if learn and board in (None, QUANSER):
+        raise InputError("--learn needs the firmware of a microcontroller: name one with --board")
+    if learn and isinstance(policy, str | Path) and is_task(policy):
+        task, policy = task or policy, blank_policy(load_task(policy))
     cpu = cpu_for(board) if board else cpu or "portable"
     rig = load_task(task).rig if task else None
     actor = load_actor(policy, output=output, normalize=normalize, rig=rig, example=example)
@@ -93,6 +101,10 @@ def generate(
     else:
         encodings = [encoding] if encoding or floating or not has_table(actor) else ENCODINGS
         exported = export_within(max_bytes, actor, make, encodings, partial(_score, actor, task))
+    if learn:
+        from rl2mcu.host.learning.on_board import with_learning
+
+        exported = with_learning(exported, task_of(actor.policy, task))
     notes = exported.notes
     if board:
         if board != QUANSER:

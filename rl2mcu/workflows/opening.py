@@ -4,7 +4,8 @@ from pathlib import Path
 
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.importers import load_actor
-from rl2mcu.trainer.task import Task, load_task, task_of
+from rl2mcu.trainer.task import Task, built_in_tasks, load_task, task_of
+from rl2mcu.trainer.task.files import GYM
 
 
 def open_with_task(
@@ -19,3 +20,10 @@ def open_with_task(
     statistics = None if normalize is None else Path(normalize)
     actor = load_actor(Path(policy), output=output, normalize=statistics, rig=rig)
     return actor, task_of(actor.policy, task)
+
+
+def is_task(spec: str | Path) -> bool:
+    """For commands that take a task in the place of a policy."""
+    path = Path(spec)
+    named = str(spec).lower() in built_in_tasks() or str(spec).startswith(GYM)
+    return named or path.suffix.lower() == ".toml" or (path / "task.toml").is_file()

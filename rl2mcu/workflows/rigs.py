@@ -62,10 +62,19 @@ def refuse_parameters(parameters: Numbers | None) -> None:
 
 
 def virtual_board(
-    actor: Actor, task: Task, parameters: Numbers | None = None, seed: int = 0
+    actor: Actor,
+    task: Task,
+    parameters: Numbers | None = None,
+    seed: int = 0,
+    *,
+    learn: bool = False,
 ) -> VirtualBoard:
-    plant = with_parameters(task, parameters)
-    return VirtualBoard(export(actor, cpu="cortex-m0plus"), plant, seed=seed)
+    plant, exported = with_parameters(task, parameters), export(actor, cpu="cortex-m0plus")
+    if learn:
+        from rl2mcu.host.learning.on_board import with_learning
+
+        exported = with_learning(exported, task)
+    return VirtualBoard(exported, plant, seed=seed)
 
 
 def with_parameters(task: Task, parameters: Numbers | None) -> Task:

@@ -11,7 +11,7 @@ from rl2mcu.trainer.environment import make_environment
 from rl2mcu.trainer.q.integers import LARGEST_COUNT, largest_value
 from rl2mcu.trainer.q.settings import QSettings
 from rl2mcu.trainer.q.update import EPISODES, LENGTHS, RETURNS, REWARDS, Rule, learn, new_episodes
-from rl2mcu.trainer.q.values import Values
+from rl2mcu.trainer.q.values import Values, filled_in
 from rl2mcu.trainer.run import State
 from rl2mcu.trainer.task import Task
 
@@ -70,7 +70,10 @@ class QLearner:
         }
 
     def policy(self) -> Policy:
-        return self.table.policy(seed=self._seed, steps=self.steps, success_step=self.success_step)
+        table = filled_in(self.table.edges, self.table.values, self.table.tries)
+        return self.table.policy(
+            table, seed=self._seed, steps=self.steps, success_step=self.success_step
+        )
 
     def state(self) -> State:
         plant = {f"plant.{name}": array for name, array in self._environment.state().items()}
@@ -107,7 +110,7 @@ class QLearner:
             settings.epsilon(self.progress),
             settings.rate(self.progress),
             settings.discount,
-            settings.symmetric,
+            table.symmetric,
             self._unit,
             self._largest,
             settings.rounding == "stochastic",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from rl2mcu.policy import Policy
+from rl2mcu.policy import Policy, Table
 from rl2mcu.rig import Floats, bounds
 from rl2mcu.trainer.q.settings import QSettings
 from rl2mcu.trainer.q.values import Values
@@ -79,7 +79,8 @@ class QOnRig:
         return {"epsilon": self._epsilon()}
 
     def behaviour(self) -> Behaviour:
-        policy = self.table.policy(guessed=True, seed=self._seed, steps=self._count)
+        table = Table(self.table.edges, self.table.values.copy(), self.table.tries.sum(axis=-1))
+        policy = self.table.policy(table, seed=self._seed, steps=self._count)
         return Behaviour(policy, Exploration(hold=self._task.hold, epsilon=self._epsilon()))
 
     def state(self) -> State:
@@ -104,7 +105,7 @@ class QOnRig:
         """Over the steps in each entry of the table."""
         values = self.table.values
         sums = np.bincount(self._steps.entries, amounts, values.size).astype(float)
-        return (sums + sums[::-1] if self._settings.symmetric else sums).reshape(values.shape)
+        return (sums + sums[::-1] if self.table.symmetric else sums).reshape(values.shape)
 
 
 def _mean_nearby(sums: Sums, counts: Sums, reach: float, doubt: float) -> Sums:

@@ -39,7 +39,8 @@ class QSettings(Declared):
     gain: dict[str, float] = Field(default_factory=dict)
     """By feature. If given, the chosen commands are multiplied by |the weighted sum|."""
     symmetric: bool = False
-    """Whether negating all features negates the best action, so that each step teaches twice."""
+    """Whether negating all features negates the best action, so that each step teaches twice.
+    It takes a grid and actions that are symmetric about zero too."""
     initial_value: float = 0.0
 
     steps: int = Field(default=20_000_000, ge=1)
@@ -95,16 +96,20 @@ def blank_policy(task: Task) -> Policy:
                 f"grid: {math.prod(bins):,} cells with {len(head.commands)} actions are more than "
                 f"the {MOST_VALUES:,} values that a table may hold: use fewer bins, or a network"
             )
-        if settings.symmetric and not all(map(_is_mirrored, (*edges, head.commands))):
-            raise ValueError(
-                "symmetric: each feature's edges, and the list of actions, must read the same "
-                "backwards but for their signs; else set symmetric = false"
-            )
     except ValueError as error:
         raise InputError(f"{task.origin}: q.{error}") from None
     values = np.broadcast_to(np.float32(settings.initial_value), [*bins, len(head.commands)])
     table = Table(edges, values, np.broadcast_to(np.float32(0), bins))
     return Policy(task.rig, task.features, table, head, task.data, {"algorithm": "q"})
+
+
+def is_symmetric(policy: Policy) -> bool:
+    """Whether its edges and its actions read the same backwards, but for their signs."""
+    assert isinstance(policy.actor, Table) and isinstance(policy.head, Choice)
+    return all(
+        np.allclose(rows, -rows[::-1], atol=1e-6 * abs(rows).max(initial=0))
+        for rows in (*policy.actor.edges, policy.head.commands)
+    )
 
 
 def _edges(task: Task, settings: QSettings) -> tuple[Floats, ...]:
@@ -156,7 +161,3 @@ def _check_names(place: str, by_feature: dict[str, Any], task: Task) -> None:
     for name in by_feature:
         if name not in task.features.names:
             raise ValueError(f"{place}: {unknown('feature', name, task.features.names)}")
-
-
-def _is_mirrored(rows: Floats) -> bool:
-    return bool(np.allclose(rows, -rows[::-1], atol=1e-6 * abs(rows).max(initial=0)))

@@ -10,7 +10,7 @@ from scipy.ndimage import distance_transform_edt
 from rl2mcu.errors import InputError
 from rl2mcu.policy import Choice, Policy, Table
 from rl2mcu.rig import Floats
-from rl2mcu.trainer.q.settings import blank_policy
+from rl2mcu.trainer.q.settings import QSettings, blank_policy, is_symmetric
 from rl2mcu.trainer.run import check_start
 from rl2mcu.trainer.task import Task
 
@@ -20,6 +20,7 @@ class Values:
         self._blank = blank = blank_policy(task)
         assert isinstance(blank.actor, Table) and isinstance(blank.head, Choice)
         self.edges, self.head = blank.actor.edges, blank.head
+        self.symmetric = task.settings("q", QSettings).symmetric and is_symmetric(blank)
         self.values = blank.actor.values.copy()
         self.tries = np.zeros_like(self.values)
         """How often each value has been updated."""
@@ -32,21 +33,7 @@ class Values:
         bins = [np.searchsorted(edges, column, "right") for edges, column in pairs]
         return np.asarray(np.ravel_multi_index(bins, self.values.shape[:-1]))
 
-    def policy(self, guessed: bool = False, **training: Any) -> Policy:
-        """An action that was never tried cannot be a cell's best. A cell that was never seen
-        takes the values of the nearest that was."""
-        tried, visits = self.tries > 0, self.tries.sum(axis=-1)
-        if guessed:
-            tried = tried | True
-        worst = np.where(tried, self.values, np.inf).min(axis=-1, keepdims=True)
-        below = np.nextafter(worst, np.float32(-np.inf))
-        values = np.minimum(self.values, np.where(tried, np.inf, below))
-        if visits.any():
-            nearest = distance_transform_edt(
-                visits == 0, return_distances=False, return_indices=True
-            )
-            values = values[tuple(nearest)]
-        table = Table(self.edges, values.astype(np.float32), visits)
+    def policy(self, table: Table, **training: Any) -> Policy:
         return replace(self._blank, actor=table, training=self._blank.training | training)
 
     def _take(self, start: Policy) -> None:
@@ -58,7 +45,7 @@ class Values:
         ranges = zip(self._blank.features.low, self._blank.features.high, strict=True)
         sources = np.ix_(
             *(
-                np.searchsorted(theirs, middles(ours, *ends), "right")
+                np.searchsorted(theirs, _middles(ours, *ends), "right")
                 for theirs, ours, ends in zip(table.edges, self.edges, ranges, strict=True)
             )
         )
@@ -66,7 +53,20 @@ class Values:
         self.tries[...] = table.visits[sources][..., None] / self.values.shape[-1]
 
 
-def middles(edges: Floats, low: float, high: float) -> Floats:
+def filled_in(edges: tuple[Floats, ...], values: NDArray[Any], tries: NDArray[Any]) -> Table:
+    """An action that was never tried cannot be a cell's best. A cell that was never seen takes
+    the values of the nearest that was."""
+    values, visits = values.astype(np.float32), tries.sum(axis=-1).astype(np.float32)
+    if visits.any():
+        worst = np.where(tries > 0, values, np.inf).min(axis=-1, keepdims=True)
+        below = np.nextafter(worst, np.float32(-np.inf))
+        values = np.where(tries > 0, values, np.minimum(values, below))
+        nearest = distance_transform_edt(visits == 0, return_distances=False, return_indices=True)
+        values = values[tuple(nearest)]
+    return Table(edges, values, visits)
+
+
+def _middles(edges: Floats, low: float, high: float) -> Floats:
     """Of the bins. Those at the ends count as no wider than their neighbours."""
     if len(edges) > 1:
         low, high = max(low, 2 * edges[0] - edges[1]), min(high, 2 * edges[-1] - edges[-2])
