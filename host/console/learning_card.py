@@ -92,7 +92,7 @@ class LearningCard:
         first, tested = (news.first_score, news.best_score) if news else (None, None)
         for name, shown in [("Best episode", best), ("First test", first), ("Best test", tested)]:
             self._facts[name] = (
-                f"{shown.seconds:.1f} s, reward {shown.reward:.3g}" if shown else "–"
+                f"{shown.seconds:.1f} s, reward {shown.reward:.4g}" if shown else "–"
             )
         self._curve.data = np.array(
             [

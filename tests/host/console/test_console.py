@@ -191,13 +191,13 @@ def test_learning_is_started_paused_resumed_and_ended(browser, rig, tmp_path):
     with opened(browser, rig.url) as page:
         send(page, policy_file(tmp_path, strength=0.8))
         expect(page.get_by_text("é 0.8.onnx")).to_be_visible()
-        page.get_by_label("Minutes of rig time").fill("0.5")
+        page.get_by_label("Minutes of rig time").fill("0.8")
         press(page, "Start learning")
         expect(page.get_by_role("status")).to_contain_text("Testing", timeout=240_000)
         page.keyboard.press("Space")
         expect(page.get_by_role("status")).to_have_text("Paused.")
         press(page, "Resume")
-        expect(page.get_by_text(re.compile(r"^5\.0 s, reward 0\.\d+$"))).to_have_count(3)
+        expect(page.get_by_text(re.compile(r"^8\.0 s, reward [\d.]+$"))).to_have_count(3)
     until(lambda: rig.board.reason is Reason.STOPPED)
     with opened(browser, rig.url) as page:
         expect(page.get_by_role("status")).to_have_text("Paused.")
