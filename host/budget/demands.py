@@ -30,7 +30,7 @@ _FIRMWARE_ENTRY = """
 void bench(bool after_watchdog) { for (rl_setup(after_watchdog);;) rl_poll(); }
 """
 _LIKE_ARDUINO = {"avr": ("-flto",), "cortex-m0plus": ()}
-_INTEGER_ENTRY = """
+INTEGER_ENTRY = """
 #include "policy.h"
 void bench(const int32_t *in, int32_t *out)
 {
@@ -154,7 +154,7 @@ def _steps(exported: Export, cpu: str) -> tuple[Measurement, Measurement]:
     if exported.program:
         return policy, policy
     integers = to_fixed(inputs, exported.design.ports.inputs).astype("<i4").view(np.float32)
-    return policy, measure(files | {"bench-entry.c": _INTEGER_ENTRY}, cpu, integers, actor.outputs)
+    return policy, measure(files | {"bench-entry.c": INTEGER_ENTRY}, cpu, integers, actor.outputs)
 
 
 def _as_bounds_for_avr(arm: Demands, exported: Export) -> Demands:
