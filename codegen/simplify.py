@@ -71,7 +71,7 @@ def _dense(op: Dense, shared: Shared) -> Op | None:
         case Scale():
             return _dense_over_scale(op, source)
         case Clip(sources=(Scale() as inner,)) if inner.gain.all() and not shared(source):
-            return _dense_over_clipped_scale(op, source, inner)
+            return _dense_over_scale(op, inner, source)
         case Dense():
             cost_apart = op.weight.size + (0 if shared(source) else source.weight.size)
             if op.width * source.source.width <= cost_apart:
@@ -93,23 +93,17 @@ def _shift_first(op: Dense, inner: Scale) -> Array:
     return shift.astype(np.float32).astype(np.float64)
 
 
-def _dense_over_scale(op: Dense, inner: Scale) -> Op | None:
+def _dense_over_scale(op: Dense, inner: Scale, bounds: Clip | None = None) -> Op | None:
+    """The normaliser goes into the weights, so any clip between them must come before it."""
     shift = _shift_first(op, inner)
     if shift.any() and (inner.gain == 1).all():
         return None
-    shifted = scale(inner.source, 1, shift) if shift.any() else inner.source
-    return dense(shifted, op.weight * inner.gain, op.apply(inner.apply(-shift)))
-
-
-def _dense_over_clipped_scale(op: Dense, bounds: Clip, inner: Scale) -> Op | None:
-    """Clip before normalising, so that the normaliser can go into the weights."""
-    shift = _shift_first(op, inner)
-    if shift.any() and (inner.gain == 1).all():
-        return None
-    shifted = scale(inner.source, 1, shift) if shift.any() else inner.source
+    source = scale(inner.source, 1, shift) if shift.any() else inner.source
     rest = inner.apply(-shift)
-    low, high = np.sort((np.stack([bounds.low, bounds.high]) - rest) / inner.gain, axis=0)
-    return dense(clip(shifted, low, high), op.weight * inner.gain, op.apply(rest))
+    if bounds:
+        low, high = np.sort((np.stack([bounds.low, bounds.high]) - rest) / inner.gain, axis=0)
+        source = clip(source, low, high)
+    return dense(source, op.weight * inner.gain, op.apply(rest))
 
 
 def _dense_over_pick(op: Dense, picked: Pick) -> Op | None:

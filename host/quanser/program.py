@@ -8,10 +8,7 @@ from typing import Self
 
 from rl2mcu.codegen.zig import WARNINGS_AS_ERRORS, compile_c
 from rl2mcu.errors import CheckError, InputError
-from rl2mcu.host.firmware_sources import PolicyCode
-from rl2mcu.host.quanser.project import project_files
 from rl2mcu.host.quanser.settings import settings_path
-from rl2mcu.rig import Rig
 
 FLAGS = ("-std=gnu99", "-O2", "-s", "-Isrc", "-Isrc/core", "-Isrc/policy", *WARNINGS_AS_ERRORS)
 WINDOWS_FLAGS = ("-target", "x86_64-windows-gnu", "-lws2_32")
@@ -65,7 +62,3 @@ class Program:
         self.process.stdin.close()
         with self.process:
             self.process.wait()
-
-
-def start_program(rig: Rig, export: PolicyCode) -> Program:
-    return Program(build_program(project_files(rig, export)))

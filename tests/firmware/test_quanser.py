@@ -20,7 +20,7 @@ from rl2mcu.firmware.boards import BOARDS
 from rl2mcu.firmware.protocol import Mode, Reason, Region, Source, State
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.platformio.offline import offline_core_folder
-from rl2mcu.host.quanser.program import Program, start_program
+from rl2mcu.host.quanser.program import Program, build_program
 from rl2mcu.host.quanser.project import project_files
 from rl2mcu.host.quanser.settings import load_settings
 from tests.firmware import hil_card
@@ -31,7 +31,7 @@ TASK = task_named("helicopter")
 
 
 def start():
-    return start_program(TASK.rig, exported("helicopter"))
+    return Program(build_program(project_files(TASK.rig, exported("helicopter"))))
 
 
 @contextmanager
