@@ -62,7 +62,6 @@ def render(interface: Interface, body: Body, blob: Blob) -> tuple[dict[str, str]
     name, ports, rig = interface.name, interface.ports, interface.rig
     state = [(member, *re.findall(r"(\w+)\[(\d+)\]", member)[0]) for member in body.state]
     context = {
-        "name": name,
         "body": body,
         "blob": blob,
         "state": state,
@@ -70,15 +69,14 @@ def render(interface: Interface, body: Body, blob: Blob) -> tuple[dict[str, str]
         "inputs": _Side(ports.inputs, named=rig is not None),
         "outputs": _Side(ports.outputs, named=rig is not None),
     }
-    source = fill("policy.c.j2", conversions=(FROM_FLOAT, TO_FLOAT), **context)
+    source = fill("policy.c.j2", name, conversions=(FROM_FLOAT, TO_FLOAT), **context)
     layout = [member.declaration for member in blob.members]
     shape = zlib.crc32(repr((source, layout, state, interface.table)).encode())
     about = [line for text in interface.about for line in textwrap.wrap(comment(text), 96)]
     period_us = round(rig.period * 1e6) if rig else None
-    header = fill(
-        "policy.h.j2", version=__version__, about=about, shape=shape, period_us=period_us, **context
-    )
-    weights = fill("policy_weights.h.j2", **context)
+    context |= {"version": __version__, "about": about, "shape": shape, "period_us": period_us}
+    header = fill("policy.h.j2", name, **context)
+    weights = fill("policy_weights.h.j2", name, **context)
     return {f"{name}.h": header, f"{name}.c": source, f"{name}_weights.h": weights}, shape
 
 

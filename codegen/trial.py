@@ -128,8 +128,7 @@ def draw_trial(actor: Actor, box: Box, seed: int, share: float = 1.0) -> Trial:
 
 def typical_outputs(actor: Actor, box: Box, calibration: Floats | None) -> Array:
     """What the source gives on the calibration data, or else on inputs spread over the box."""
-    if calibration is None:
-        calibration = np.random.default_rng(0).uniform(box.low, box.high, (256, actor.inputs))
-    rows = np.asarray(calibration, np.float32)
+    spread = np.random.default_rng(0).uniform(box.low, box.high, (256, actor.inputs))
+    rows = np.asarray(spread if calibration is None else calibration, np.float32)
     inputs = rows[:_MOST, None] if has_memory(actor) else rows[None, :: 1 + len(rows) // _MOST]
     return Trial(actor, inputs).expected.reshape(-1, actor.outputs).astype(np.float64)

@@ -106,7 +106,8 @@ def known_vectors(
     else:
         centre = expected[:, runs].reshape(len(inputs), -1)
         low, high = (
-            to_fixed(centre + side * allowed / 4, ports.outputs) + side for side in (-1, 1)
+            to_fixed((centre + side * allowed / 4).astype(np.float32), ports.outputs) + side
+            for side in (-1, 1)
         )
         outputs = np.stack([low, high], axis=-1).reshape(len(inputs), -1)
     return np.hstack([inputs, outputs]).clip(-(2**31), 2**31 - 1).astype(np.int32)

@@ -86,7 +86,8 @@ class _Lowering:
         op, allowed = self.graph.output, self.outputs
         low, high = allowed.ends
         if isinstance(op, graph.Clip):
-            op, low, high = op.source, np.maximum(low, op.low), np.minimum(high, op.high)
+            low, high = np.maximum(low, op.low), np.minimum(high, op.high)
+            op = op.source
         allowed = Format.within(low, high, allowed.bits)
         if isinstance(op, graph.Choose):
             rows = op.rows.clip(*allowed.ends)

@@ -102,7 +102,7 @@ def bits_to_fit(magnitude: ArrayLike, width: int = 30) -> Ints:
 
 def shift_between(more_bits: ArrayLike, fewer_bits: ArrayLike) -> Ints:
     """Past 31, a shift is undefined in C and has nothing left to move."""
-    return np.minimum(ints(more_bits) - ints(fewer_bits), 31)
+    return ints(np.minimum(ints(more_bits) - ints(fewer_bits), 31))
 
 
 def times(a: Ints, b: Ints | int) -> Ints:
