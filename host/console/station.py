@@ -46,6 +46,8 @@ class Station:
         self.lesson: Lesson | None = None
         """The latest, which is open while `learning`."""
         self.learning, self.lesson_problem, self.lesson_folder = False, "", folder
+        self.saving = False
+        """A lesson is ending, which waits for the learner."""
         self._policy: Policy | None = None
         self._blob: bytes | None = None
         self.history = History(link.rig, HISTORY_SECONDS)
@@ -76,10 +78,10 @@ class Station:
         return self.link.targets[name]
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
-        """Without a link it fails: nothing that was asked then happens after a reconnection."""
+        """It fails while the job would have to wait, so that no old click ever arms the rig."""
         future: Future[Result] = Future()
         self._jobs.append((job, future))
-        if self.problem:
+        if self.problem or self.saving:
             self._refuse_jobs()
         return future
 
@@ -130,10 +132,11 @@ class Station:
         """Save the run. The board is left with the best policy, if its code can run that."""
         if not (self.learning and (lesson := self.lesson)):
             return
-        self.learning = False
+        self.saving = True
         try:
             lesson.close()
         finally:
+            self.learning = self.saving = False
             if lesson.news:
                 self._policy = lesson.policy()
             if lesson.news and lesson.news.best.blob:
@@ -233,4 +236,4 @@ class Station:
             while True:
                 _, future = self._jobs.popleft()
                 if future.set_running_or_notify_cancel():
-                    future.set_exception(LinkLostError(self.problem))
+                    future.set_exception(CheckError(self.problem or "wait until the run is saved"))

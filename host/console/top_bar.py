@@ -39,6 +39,8 @@ class TopBar:
     def _describe(self, tick: Tick | None) -> tuple[str, str]:
         if self._station.problem or tick is None:
             return "offline", sentence(self._station.problem or "waiting for the board")
+        if self._station.saving:
+            return "stopped", "Saving the run, once the learner has caught up."
         if self._station.learning and (lesson := self._station.lesson):
             return "landing" if tick.source is Source.LANDING else str(tick.state), lesson.advice
         if tick.state is State.RUNNING:

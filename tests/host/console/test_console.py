@@ -28,6 +28,8 @@ from rl2mcu.trainer.task import load_task
 from tests.served import Socket, linear_policy, new_board, policy_file, running, until
 
 expect.set_options(timeout=30_000)
+LEARNER_MS = 240_000
+"""It may have to be compiled first, at a low priority."""
 OFFSET = math.radians(0.8)
 
 
@@ -193,16 +195,18 @@ def test_learning_is_started_paused_resumed_and_ended(browser, rig, tmp_path):
         expect(page.get_by_text("é 0.8.onnx")).to_be_visible()
         page.get_by_label("Minutes of rig time").fill("0.8")
         press(page, "Start learning")
-        expect(page.get_by_role("status")).to_contain_text("Testing", timeout=240_000)
+        expect(page.get_by_role("status")).to_contain_text("Testing", timeout=LEARNER_MS)
         page.keyboard.press("Space")
         expect(page.get_by_role("status")).to_have_text("Paused.")
         press(page, "Resume")
-        expect(page.get_by_text(re.compile(r"^8\.0 s, reward [\d.]+$"))).to_have_count(3)
+        expect(page.get_by_text(re.compile(r"^8\.0 s, reward [\d.]+$"))).to_have_count(
+            3, timeout=LEARNER_MS
+        )
     until(lambda: rig.board.reason is Reason.STOPPED)
     with opened(browser, rig.url) as page:
         expect(page.get_by_role("status")).to_have_text("Paused.")
         page.get_by_role("button", name="End", exact=True).click()
-        expect(page.get_by_text("the best of learning-1")).to_be_visible()
+        expect(page.get_by_text("the best of learning-1")).to_be_visible(timeout=LEARNER_MS)
     assert load_policy(rig.folder / "learning-1" / "policy.onnx").rig == rig.board.rig
 
 
