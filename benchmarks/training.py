@@ -30,9 +30,13 @@ from rl2mcu.trainer.ppo.settings import PpoSettings
 from rl2mcu.trainer.task import Task, load_task, write_task
 
 TARGET, SEEDS, SHARE = -200, 40, 0.8
-LEARNING_RATES = {16: 0.02, 64: 0.01}
-LADDER = [round(32 * 2 ** (rung / 3)) * 1024 for rung in range(15)]
-ZOO_LADDER = [4096 * updates for updates in (4, 6, 8, 12, 16, 24)]
+# Both trainers get the pendulum task's settings and these, which suit RLtools as well as any tried.
+SETTINGS = {
+    16: {"learning_rate": 0.03, "noise": 1.4, "final_noise": 1.4},
+    64: {"learning_rate": 0.01, "noise": 1.0, "final_noise": 1.0},
+}
+LADDER = [round(28 * 2 ** (rung / 5)) * 1024 for rung in range(20)]
+ZOO_LADDER = [4096 * updates for updates in (6, 9, 13, 18, 25)]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Actor = Callable[[np.ndarray], np.ndarray]
@@ -161,7 +165,7 @@ def show(name: str, rung: Rung, process: str) -> None:
 
 def compare(width: int, folder: Path) -> None:
     shapes = {"hidden": [width, width], "critic_hidden": [width, width]}
-    changes = {"ppo": shapes | {"learning_rate": LEARNING_RATES[width]}}
+    changes = {"ppo": shapes | SETTINGS[width]}
     task_path, program = folder / f"pendulum{width}.toml", folder / f"rltools{width}"
     write_task(task_path, extends="pendulum", changes=changes)
     task = load_task(task_path)
@@ -189,7 +193,7 @@ def main() -> None:
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        for width in LEARNING_RATES:
+        for width in SETTINGS:
             compare(width, Path(folder))
         if seeds:
             (rung,) = climb({"zoo": stable_baselines}, ZOO_LADDER, seeds).values()

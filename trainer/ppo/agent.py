@@ -14,7 +14,7 @@ from rl2mcu.rig import Floats
 from rl2mcu.trainer.ppo import distribution as kinds
 from rl2mcu.trainer.ppo.chance import new_key
 from rl2mcu.trainer.ppo.distribution import Distribution
-from rl2mcu.trainer.ppo.moments import MEAN, SCALE, new_moments, settle
+from rl2mcu.trainer.ppo.moments import COUNT, MEAN, SCALE, SETTLED, new_moments, settle
 from rl2mcu.trainer.ppo.network import FLOAT, TILE_COLUMNS, Integers, Net, new_net
 from rl2mcu.trainer.ppo.rollout import assess
 from rl2mcu.trainer.ppo.settings import PpoSettings
@@ -99,6 +99,8 @@ class Agent:
         # A weight that is not finite makes the gradient's norm, and so every weight, NaN.
         if not math.isfinite(reward + critic_error + kl + self.actor.weights.item(0)):
             raise CheckError(self._what_blew_up(experience))
+        if settings.normalisation == "first":
+            self.features[COUNT] = SETTLED
         return {"reward": reward, "critic_error": critic_error, "kl": kl}
 
     def log_probabilities(self, features: Floats, actions: Floats) -> Floats:
@@ -114,7 +116,7 @@ class Agent:
         if kind != kinds.LEARNED_GAUSSIAN:
             return deviation.copy()
         outputs = self.actor.units[-1, 1 + len(axes) : 1 + 2 * len(axes), :TILE_COLUMNS]
-        return deviation * np.logaddexp(0, outputs).mean(axis=1) / math.log(2)
+        return np.asarray(deviation * np.logaddexp(0, outputs).mean(axis=1) / math.log(2))
 
     def policy(self, task: Task, **training: Any) -> Policy:
         """The actor without its noise. It carries the critic, so that learning can go on."""

@@ -44,7 +44,7 @@ def draw(distribution: Distribution, outputs: Floats, noise: Floats, actions: Fl
         for sample in range(len(actions)):
             spread = deviation[action]
             if kind == LEARNED_GAUSSIAN:
-                spread *= widening_of(outputs[len(axes) + action, sample])
+                spread *= _widening(outputs[len(axes) + action, sample])
             actions[sample, action] = outputs[action, sample] + spread * noise[sample, action]
 
 
@@ -65,11 +65,10 @@ def log_probability(
     for action in range(len(axes)):
         row, log_deviation = out[axes[action]], np.log(deviation[action])
         for column in range(len(samples)):
-            z = (actions[np.uint64(samples[column]), action] - outputs[action, column]) / deviation[
-                action
-            ]
+            miss = actions[np.uint64(samples[column]), action] - outputs[action, column]
+            z = miss / deviation[action]
             if kind == LEARNED_GAUSSIAN:
-                widening = widening_of(outputs[len(axes) + action, column])
+                widening = _widening(outputs[len(axes) + action, column])
                 z /= widening
                 row[column] -= np.log(widening)
             row[column] -= FLOAT(0.5) * z * z + log_deviation
@@ -96,9 +95,8 @@ def differentiate(
             for choice in range(len(axes)):
                 log_p = outputs[choice, column] - normaliser
                 p, chosen = np.exp(log_p), choice == actions[sample, 0]
-                errors[choice, column] = pull[0, column] * (p - chosen) + bonus * p * (
-                    log_p + entropy
-                )
+                spreading = bonus * p * (log_p + entropy)
+                errors[choice, column] = pull[0, column] * (p - chosen) + spreading
         return
     for action in range(len(axes)):
         pulls, second = pull[axes[action]], len(axes) + action
@@ -106,7 +104,7 @@ def differentiate(
             miss = actions[np.uint64(samples[column]), action] - outputs[action, column]
             spread = deviation[action]
             if kind == LEARNED_GAUSSIAN:
-                widening = widening_of(outputs[second, column])
+                widening = _widening(outputs[second, column])
                 spread *= widening
                 z = miss / spread
                 slope = 1 / (1 + np.exp(-outputs[second, column])) / math.log(2)
@@ -115,7 +113,7 @@ def differentiate(
 
 
 @inner
-def widening_of(output: np.float32) -> np.float32:
+def _widening(output: np.float32) -> np.float32:
     """A softplus that is 1 at 0, and stops short of a deviation of zero."""
     softplus = max(output, FLOAT(0)) + np.log1p(np.exp(-abs(output)))
     return FLOAT(max(softplus / math.log(2), 1e-3))

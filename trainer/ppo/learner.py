@@ -11,7 +11,7 @@ from rl2mcu.trainer.ppo.agent import Agent
 from rl2mcu.trainer.ppo.chance import GUMBEL, NORMAL, new_key
 from rl2mcu.trainer.ppo.distribution import CATEGORICAL
 from rl2mcu.trainer.ppo.network import FLOAT
-from rl2mcu.trainer.ppo.rollout import RECENT_EPISODES, new_episodes, roll_out
+from rl2mcu.trainer.ppo.rollout import RECENT_EPISODES, Episodes, new_episodes, roll_out
 from rl2mcu.trainer.ppo.settings import PpoSettings
 from rl2mcu.trainer.ppo.update import Experience
 from rl2mcu.trainer.run import State
@@ -19,6 +19,9 @@ from rl2mcu.trainer.task import Task
 
 
 class PpoLearner:
+    _stage_steps: int
+    _episodes: Episodes
+
     def __init__(
         self, task: Task, seed: int = 0, steps: int | None = None, start: Policy | None = None
     ) -> None:

@@ -10,6 +10,7 @@ Moments = NDArray[np.float64]
 """[the rows below, column]"""
 
 COUNT, MEAN, VARIANCE, LEAST_SPREAD, SCALE = range(5)
+SETTLED = 1e10  # so many rows that new ones hardly move the moments
 
 
 def new_moments(least_spread: Floats) -> Moments:
@@ -20,8 +21,8 @@ def new_moments(least_spread: Floats) -> Moments:
 
 
 def settle(moments: Moments, mean: Floats, scale: Floats) -> None:
-    """Take on a mean and a scale as if from so many rows that new ones hardly move them."""
-    moments[COUNT], moments[MEAN], moments[SCALE] = 1e10, mean, scale
+    """Take on this mean and scale for good."""
+    moments[COUNT], moments[MEAN], moments[SCALE] = SETTLED, mean, scale
     moments[VARIANCE] = moments[SCALE] ** -2
 
 

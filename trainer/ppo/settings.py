@@ -26,6 +26,9 @@ class PpoSettings(Declared):
     critic_hidden: Widths = (32, 32)
     """The same for the critic, which stays on the host."""
     activation: Literal["relu", "tanh"] = "relu"
+    normalisation: Literal["running", "first"] = "running"
+    """Features are scaled by all experience so far, or by the first batch alone. In a run of few
+    updates, a scaling that still moves would shift the policy faster than it learns."""
 
     discount: float = Field(default=0.99, gt=0, lt=1)
     """The policy looks about 1 / (1 − discount) steps ahead."""

@@ -194,9 +194,8 @@ def _actor_gradient(
                 ratio, advantage = np.exp(min(log_ratio, FLOAT(10))), advantages[sample, axis]
                 scratch[axis, column] = share * advantage * ratio * _slope(rules, ratio, advantage)
                 divergence += ratio - FLOAT(1) - log_ratio
-        differentiate(
-            distribution, outputs, actions, samples, scratch, share * rules.entropy, errors
-        )
+        bonus = float(share * rules.entropy)
+        differentiate(distribution, outputs, actions, samples, scratch, bonus, errors)
         backward(actor, len(samples))
     return float(divergence)
 

@@ -55,7 +55,9 @@ def gymnasium_return(name, policy, episodes=10):
     ids=str,
 )
 def test_it_swings_up_gymnasiums_pendulum(options):
-    learner = PpoLearner(PENDULUM.changed({"ppo": options}), steps=500_000)
+    learner = PpoLearner(
+        PENDULUM.changed({"ppo": {"learning_rate": 0.01} | options}), steps=300_000
+    )
     finish(learner)
     assert gymnasium_return("Pendulum-v1", learner.policy()) > -250  # about −1200 untrained
 

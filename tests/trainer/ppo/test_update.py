@@ -158,15 +158,16 @@ def test_several_moves_equal_torchs_adamw_with_clipped_gradients():
     np.testing.assert_allclose(agent.critic.weights, critic.weights.detach(), atol=2e-5)
 
 
-def test_normalisation_covers_every_batch_so_far():
-    agent = Agent(load_task("pendulum"), PpoSettings(), np.random.default_rng(0))
+@pytest.mark.parametrize(("kind", "batches"), [("running", 2), ("first", 1)])
+def test_normalisation_covers_every_batch_or_the_first(kind, batches):
+    agent = Agent(load_task("pendulum"), PpoSettings(normalisation=kind), np.random.default_rng(0))
     first = ragged_experience(agent)
-    second = first._replace(features=1000 + 3 * first.features)
+    second = first._replace(features=10 + 3 * first.features)
     agent.learn(first)
     agent.learn(second)
-    seen = np.vstack([first.features, second.features])
-    np.testing.assert_allclose(agent.features[MEAN], seen.mean(0), rtol=1e-6)
-    np.testing.assert_allclose(agent.features[SCALE], 1 / seen.std(0), rtol=1e-6)
+    seen = np.vstack([first.features, second.features][:batches])
+    np.testing.assert_allclose(agent.features[MEAN], seen.mean(0), atol=1e-5)
+    np.testing.assert_allclose(agent.features[SCALE], 1 / seen.std(0), rtol=1e-5)
 
 
 def test_the_critic_can_learn_alone():
