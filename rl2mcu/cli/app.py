@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -24,8 +23,7 @@ def _program() -> None:
 
 
 for _name in rl2mcu.__all__:
-    if find_spec(f"rl2mcu.cli.{_name}"):
-        app.command()(getattr(import_module(f"rl2mcu.cli.{_name}"), _name))
+    app.command()(getattr(import_module(f"rl2mcu.cli.{_name}"), _name))
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from rl2mcu.codegen.export import export
 from rl2mcu.controller import Controller
 from rl2mcu.policy import Mixing
 from rl2mcu.terminal import progress_bar
-from rl2mcu.trainer.evaluation import assess, trial_for
+from rl2mcu.trainer.evaluation import Assessment, assess, trial_for
 from rl2mcu.trainer.evaluation.baselines import Exploring
 from rl2mcu.trainer.evaluation.margins import Margins
 from rl2mcu.trainer.report import write_report
@@ -55,7 +55,7 @@ def evaluate(
         **_stochastic(actor),
         **trial.baselines(),
     }
-    assessed = {}
+    assessed: dict[str, Assessment] = {}
     with progress_bar(f"Evaluating {loaded.name}", len(controllers)) as show:
         for label, controller in controllers.items():
             show(len(assessed), label)

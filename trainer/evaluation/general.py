@@ -55,7 +55,7 @@ class GeneralTrial(PlantTrial):
         """The first run is the nominal one."""
         final = self._final_reward(response)
         lead = final - self._idle_reward
-        return response.survived & (lead > 0.8 * abs(lead[0]))
+        return np.asarray(response.survived & (lead > 0.8 * abs(lead[0])))
 
     def baselines(self) -> dict[str, Controller]:
         return {"idle": Idle(self.task.rig)}

@@ -85,7 +85,10 @@ class PlantTrial(Trial):
         verdicts = check_constraints(self.task, self.response(controller).values)
         for name, wave in self.task.declared.disturbances.items():
             frequencies = np.linspace(*wave.frequency, 16)
-            sweep = {f"{name}_amplitude": wave.amplitude[1], f"{name}_frequency": frequencies}
+            sweep: Parameters = {
+                f"{name}_amplitude": wave.amplitude[1],
+                f"{name}_frequency": frequencies,
+            }
             shaken = self.response(controller, len(frequencies), sweep)
             verdicts += [v for v in check_constraints(self.task, shaken.values) if "gain" in v.kind]
         return verdicts
