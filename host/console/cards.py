@@ -13,7 +13,7 @@ from nicegui import events, run, ui
 from rl2mcu.codegen.importers import load_actor
 from rl2mcu.errors import InputError
 from rl2mcu.firmware.kits import USUAL_KITS
-from rl2mcu.firmware.protocol import Reason, Region
+from rl2mcu.firmware.protocol import Mode, Reason, Region
 from rl2mcu.host.console.pictures import Picture
 from rl2mcu.host.console.station import Station
 from rl2mcu.host.console.widgets import Facts, Slider, attempt, button, card, job_button, sentence
@@ -131,9 +131,8 @@ class PolicyCard:
 
     def refresh(self, _: Tick) -> None:
         station = self._station
-        self._facts["On the board"] = (
-            "set by the lesson" if station.learning else station.policy_name
-        )
+        taught = station.learning and station.lesson and station.lesson.on is Mode.BOARD
+        self._facts["On the board"] = "set by the lesson" if taught else station.policy_name
         self._facts["Hash"] = f"{station.link.identity.policy_hash:08x}"
 
     async def _received(self, event: events.UploadEventArguments) -> None:

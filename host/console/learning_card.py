@@ -87,7 +87,7 @@ class LearningCard:
         self._drawn = episodes = lesson.episodes
         self._facts["Episodes"] = f"{len(episodes)}, with {sum(e.fell for e in episodes)} falls"
         ran = [episode for episode in episodes if episode.seconds]
-        best = max(ran, key=lambda episode: (round(episode.seconds), episode.reward), default=None)
+        best = max(ran, key=lambda episode: (episode.seconds, episode.reward), default=None)
         news = lesson.news
         first, tested = (news.first_score, news.best_score) if news else (None, None)
         for name, shown in [("Best episode", best), ("First test", first), ("Best test", tested)]:
