@@ -35,7 +35,7 @@ SETTINGS = {
     16: {"learning_rate": 0.03, "noise": 1.4, "final_noise": 1.4},
     64: {"learning_rate": 0.01, "noise": 1.0, "final_noise": 1.0},
 }
-LADDER = [round(28 * 2 ** (rung / 5)) * 1024 for rung in range(20)]
+LADDER = [round(18 * 2 ** (rung / 5)) * 1024 for rung in range(23)]
 ZOO_LADDER = [4096 * updates for updates in (6, 9, 13, 18, 25)]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
