@@ -31,6 +31,7 @@ PPO_SETTINGS = {
     "learning_rate": 1e-3,
     "deviation": "learned",
 }
+Q_SETTINGS = {"steps": 500_000, "environments": 16, "final_learning_rate": 0.02}
 
 
 def make(name: str) -> gymnasium.Env[Any, Any]:
@@ -52,6 +53,7 @@ def describe(name: str) -> Data:
         steps = (env.spec and env.spec.max_episode_steps) or USUAL_STEPS
         data: Data = {"name": name, "plant": GYM + name, "period": float(period)}
         data |= {"episode": {"seconds": steps * float(period)}, "ppo": PPO_SETTINGS}
+        data["q"] = Q_SETTINGS
         if isinstance(acts, Discrete) and acts.n > 1:
             values = [float(acts.start + index) for index in range(acts.n)]
             data["outputs"] = {"action": {"low": values[0], "high": values[-1]}}
