@@ -59,7 +59,7 @@ class Exploration:
         spread = head.matrix * deviation
         outputs, actions = spread.shape
         if actions > outputs:
-            return cls(np.linalg.qr(spread.T, mode="r").T, hold)
+            return cls(np.linalg.qr(spread.T).R.T, hold)
         return cls(np.pad(spread, [(0, 0), (0, outputs - actions)]), hold)
 
 
@@ -91,8 +91,8 @@ class RigLearner(Protocol):
 def means(rows: Floats, hold: int) -> Floats:
     """Of each `hold` rows, and of those left over."""
     firsts = np.arange(0, len(rows), hold)
-    counts = np.diff(firsts, append=len(rows)).astype(np.float32)
-    return np.add.reduceat(rows, firsts) / counts[:, None]
+    counts = np.diff(firsts, append=len(rows))
+    return np.asarray(np.add.reduceat(rows, firsts) / counts[:, None], np.float32)
 
 
 def actions_of(network: Network, features: Floats) -> Floats:

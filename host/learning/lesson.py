@@ -28,6 +28,8 @@ from rl2mcu.trainer.rig_learner import Exploration, LessonSettings
 
 SHORTEST_SECONDS = 30.0
 PATIENCE_SECONDS = 600.0
+MOST_LOSSES = 5
+"""Episodes in a row that end because the board lost the host."""
 
 
 class Lesson:
@@ -63,7 +65,7 @@ class Lesson:
         self._uncounted_seconds = self._hindered_seconds = 0.0
         self._hindrance = Reason.NONE
         self._attempt: Attempt | None = None
-        self._just_tested = False
+        self._just_tested, self._losses = False, 0
         self._pilot: Pilot | None = None
         self._unstudied: list[Attempt] = []
         self._study: Future[News] | None = None
@@ -108,7 +110,7 @@ class Lesson:
         self._stop()
 
     def resume(self) -> None:
-        self.paused, self.fault, self._hindered_seconds = False, Reason.NONE, 0.0
+        self.paused, self.fault, self._losses = False, Reason.NONE, 0
         self.advice = "Make the rig ready."
 
     def close(self) -> None:
@@ -122,7 +124,7 @@ class Lesson:
                 self._consult(wait=True)
             self._tutor.call(Tutor.save).result()
             self.advice = "Finished." if self.finished else "Stopped."
-            with suppress(LinkLostError):
+            with suppress(LinkLostError, RefusedError):
                 self._send(self.news.best)
 
     def _begin(self, tick: Tick) -> None:
@@ -149,7 +151,10 @@ class Lesson:
         if tick.hindrance is not self._hindrance or not tick.off or self.paused:
             self._hindrance, self._hindered_seconds = tick.hindrance, 0.0
         self._hindered_seconds += self._task.rig.period
-        if self.paused or self.finished or not tick.off or self._link.backlog:
+        if self.paused or self.finished or self._link.backlog:
+            return
+        if not tick.off:
+            self._stop()  # a motorcycle that was reset arms by itself
             return
         step, plan, seconds = self._choose(news, running=False)
         if step is not Step.EXPLORE and (self._study or self._unstudied):
@@ -178,16 +183,17 @@ class Lesson:
         link, test, seed = self._link, step is Step.TEST, int(self._random.integers(2**32))
         self._targets = np.random.default_rng(0 if test else seed)  # all tests are alike
         link.set_targets(draw_targets(self._task, self._targets))
-        self._send(plan, seed)
         self._pilot = None if plan.blob else Pilot(plan, seed)
-        if running and link.latest and link.latest.state is not State.RUNNING:
-            self._stopped(link.latest.reason)
-            return
         try:
+            self._send(plan, seed)
+            if running and link.latest and link.latest.state is not State.RUNNING:
+                self._stopped(link.latest.reason)
+                return
             link.arm(Mode.HOST if self._pilot else Mode.BOARD)
         except RefusedError as error:
-            if error.reason >= Reason.WRONG_RIG:  # not a matter of waiting
-                raise
+            if error.reason >= Reason.WRONG_RIG and not (running and error.reason is Reason.BUSY):
+                raise  # it would do no better from rest
+            self._stopped(Reason.NONE)
             return
         self._uncounted_seconds += 0 if running else RESET_SECONDS
         self._attempt = Attempt(plan.behaviour, test, max(1, round(seconds / link.rig.period)))
@@ -236,6 +242,7 @@ class Lesson:
                 seconds = attempt.ticks * self._task.rig.period
                 self._schedule = self._schedule.after(attempt.test, seconds, self.rig_seconds)
             self._unstudied.append(attempt)
+            self._losses = self._losses + 1 if reason is Reason.HOST_LOST else 0
         self._attempt, self._hindered_seconds = None, 0.0
 
     def _stop(self) -> None:
@@ -244,7 +251,7 @@ class Lesson:
 
     def _stopped(self, reason: Reason) -> None:
         """By the board, or by someone else at the link."""
-        if reason in PASSING:
+        if reason in PASSING and self._losses < MOST_LOSSES:
             self.advice = _sentence(reason) if reason else "Make the rig ready."
         else:
             self._halt(reason)

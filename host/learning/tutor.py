@@ -95,6 +95,7 @@ class Tutor:
         self._first_score: Score | None = None
         self._seconds, self._test_seconds, self._rig_seconds = USUAL_SECONDS, 0.0, 0.0
         self._ticks = self._told = 0
+        self._sound = True
         if self._run.state:
             self._restore(self._run.state, log_path(course))
         self._allow(seconds or self._seconds)
@@ -107,19 +108,22 @@ class Tutor:
         return Briefing(self._seconds, self._test_seconds, self._rig_seconds, on), self._news()
 
     def study(self, attempts: list[Attempt]) -> News:
-        began, before = time.perf_counter(), self._rig_seconds
+        began, before, self._sound = time.perf_counter(), self._rig_seconds, False
         rows = [self._take_in(attempt) for attempt in attempts]
         passed = min(self._rig_seconds - before, LONGEST_STUDY)
         metrics = self._learner.learn(passed, min(self._rig_seconds / self._seconds, 1.0))
         self._latest = make_plan(self._learner.behaviour(), self._code)
         self._run.seconds += time.perf_counter() - began
         self._run.metrics += [{**metrics, **row, "seconds": self._run.seconds} for row in rows]
+        self._sound = True
         if time.monotonic() >= self._save_at:
             self.save()
         return self._news()
 
     def save(self) -> None:
-        self._run.save(self)
+        """Not a learner that diverged, or was interrupted in mid-update."""
+        if self._sound:
+            self._run.save(self)
         self._save_at = time.monotonic() + SECONDS_BETWEEN_SAVES
 
     def policy(self) -> Policy:

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,13 +59,14 @@ def teach(
         try:
             (_watch if lockstep else _coach)(lesson, _ticks(lesson, link, interrupted))
             if not lesson.finished:
-                lesson.pause()
-                link.settle()
+                with suppress(LinkLostError):
+                    lesson.pause()
+                    link.settle()
         except KeyboardInterrupt:  # the second one
             link.emergency_stop()
             raise
     if lesson.fault:
-        raise CheckError(f"learning stopped, as {lesson.fault.meaning}. Then add --resume")
+        raise CheckError(f"learning stopped, as {lesson.fault.meaning}. Add --resume to go on")
     if not lesson.finished:
         raise KeyboardInterrupt
     assert lesson.news and lesson.news.first_score and lesson.news.best_score

@@ -79,14 +79,16 @@ class Agent:
         self.updates, self._temperature, self._reward_scale = 0, FIRST_TEMPERATURE, 1.0
 
     def remember(self, steps: Recording) -> None:
-        self.replay.add(steps._replace(commands=(steps.commands - self._middle) / self._reach))
+        scaled = np.asarray((steps.commands - self._middle) / self._reach, np.float32)
+        self.replay.add(steps._replace(commands=scaled))
 
     def learn(self, updates: int, progress: float) -> dict[str, float]:
         if self.replay.added < self.settings.warm_up or not updates:
             return {}
         if not self.updates:
             self._choose_scales()
-        errors = [self._update(progress) for _ in range(updates)]
+        drawn = self.replay.minibatches(self.settings.minibatch, self.random)
+        errors = [self._update(next(drawn), progress) for _ in range(updates)]
         if not math.isfinite(error := sum(errors) / updates):
             raise CheckError(
                 "the critics overflowed: check the reward and the plant for huge values or NaN, "
@@ -119,9 +121,9 @@ class Agent:
         for name, array in self._arrays().items():
             array[...] = state[name]
 
-    def _update(self, progress: float) -> float:
-        settings, count, critics = self.settings, self.settings.minibatch, self._critics.weights
-        now, commands, returns, discounts, later = self._sample(count)
+    def _update(self, rows: Floats, progress: float) -> float:
+        settings, count, critics = self.settings, len(rows), self._critics.weights
+        now, commands, returns, discounts, later = self._normalised(rows)
         noise = torch.from_numpy(self.random.standard_normal((2, count, self._actions), "f4"))
         # Values are kept in units of a typical reward earned for ever, which makes them about 1.
         unit = 1 - self._discount
@@ -154,7 +156,7 @@ class Agent:
         deviations."""
         activation = torch.tanh if self._activation == "tanh" else torch.relu
         outputs = forward(self._actor.weights, situations[:, : len(self._mean)], activation)
-        mean, width = outputs[0].split(self._actions, 1)
+        mean, width = outputs[0].chunk(2, 1)
         deviation = width.sigmoid()
         entropy = (deviation / self.settings.noise + 1e-6).log().sum(1, keepdim=True)
         asked = torch.addmm(self._trim, torch.addcmul(mean, deviation, noise), self._mixing)
@@ -163,14 +165,12 @@ class Agent:
     def _value(self, critics: list[Tensor], situations: Tensor, commands: Tensor) -> Tensor:
         return forward(critics, torch.cat([situations, commands], 1), silu)
 
-    def _sample(self, count: int) -> tuple[Tensor, ...]:
-        rows = self.replay.rows
-        drawn, features = rows[self.random.integers(len(rows), size=count)], len(self._mean)
+    def _normalised(self, rows: Floats) -> tuple[Tensor, ...]:
         for first in (0, sum(self.replay.widths[:-1])):
-            seen = drawn[:, first : first + features]
+            seen = rows[:, first : first + len(self._mean)]
             seen -= self._mean
             seen *= self._scale
-        return torch.from_numpy(drawn).split(self.replay.widths, 1)
+        return torch.from_numpy(rows).split_with_sizes(self.replay.widths, 1)
 
     def _choose_scales(self) -> None:
         """Once, from the first experience, while the networks' outputs are still zero."""

@@ -1,0 +1,299 @@
+"""Lessons against the real firmware, with a learner that only notes what it is given."""
+
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+
+from rl2mcu.codegen.export import export
+from rl2mcu.codegen.importers import load_actor
+from rl2mcu.errors import CheckError, InputError
+from rl2mcu.firmware.protocol import Mode, Reason, State
+from rl2mcu.host.learning.lesson import Lesson
+from rl2mcu.host.learning.speed import measure_link
+from rl2mcu.host.link.link import connect
+from rl2mcu.host.link.log import read_stretches
+from rl2mcu.host.link.wires import LinkLostError
+from rl2mcu.host.quanser.program import Program, build_program
+from rl2mcu.host.quanser.project import project_files
+from rl2mcu.host.virtual.bench import Fault
+from rl2mcu.host.virtual.board import VirtualBoard
+from rl2mcu.policy import Layer
+from rl2mcu.policy_file import load_policy
+from rl2mcu.trainer.course import Course, open_course
+from rl2mcu.trainer.rig_learner import Behaviour, Exploration, actions_of
+from rl2mcu.trainer.task import load_task
+from rl2mcu.workflows.build import build
+from rl2mcu.workflows.generate import generate
+from tests.firmware.hil_card import Card, plugged_in
+from tests.served import Socket, exported, linear_policy, new_board
+from tests.simavr.atmega import boot
+
+BRIEF = {"episode": {"seconds": 1.0}, "lesson": {"test_seconds": 1.5, "steady_seconds": 0.1}}
+MOTORCYCLE = load_task("motorcycle").changed(BRIEF)
+HELICOPTER = load_task("helicopter").changed(BRIEF)
+UNCONSTRAINED = HELICOPTER.changed({"without": ["rewards.elevation.constraints"]})
+BOTH = pytest.mark.parametrize("on", [Mode.BOARD, Mode.HOST])
+
+
+class Spy:
+    """Tries the policy of each strength in turn, one for each time that it learns."""
+
+    def __init__(self, name="motorcycle", strengths=(1.0,), spread=0.1):
+        self.policies = [linear_policy(name, strength) for strength in strengths]
+        self.exploration = Exploration(spread, hold=3)
+        self.given, self.lessons = [], 0
+
+    def remember(self, recording, behaviour):
+        self.given.append((recording, behaviour))
+
+    def learn(self, seconds, progress):
+        self.lessons += 1
+        return {}
+
+    def behaviour(self):
+        return Behaviour(self.policies[min(self.lessons, len(self.policies) - 1)], self.exploration)
+
+    def state(self):
+        return {"lessons": np.array(self.lessons)}
+
+    def restore(self, state):
+        self.lessons = int(state["lessons"])
+
+
+@pytest.fixture
+def lesson_on(tmp_path, monkeypatch):
+    @contextmanager
+    def begin(port, spy, on=None, seconds=30, task=MOTORCYCLE):
+        monkeypatch.setattr(Course, "rig_learner", lambda _: spy)
+        course = open_course(task, tmp_path, resume=True, on_rig=True)
+        with connect(port) as link, Lesson(link, course, on, seconds, lockstep=True) as lesson:
+            yield lesson, link
+
+    return begin
+
+
+def until(lesson, condition=lambda: False):
+    for _ in range(50_000):
+        if lesson.finished or condition():
+            return
+        lesson.advance()
+    raise AssertionError(lesson.advice)
+
+
+def noise_in(recording, policy):
+    wanted = actions_of(policy.actor, recording.features[:-1]).clip(-1, 1)
+    return (recording.commands - wanted)[:, 0]
+
+
+def assert_all_was_logged(spy, log):
+    """Each recording lies within one unbroken stretch of the log."""
+
+    def as_on_the_wire(commands):
+        return np.rint(commands * 2**22).astype("i4").tobytes()
+
+    stretches = [as_on_the_wire(s.commands) for s in read_stretches(log, MOTORCYCLE.rig)]
+    for recording, _ in spy.given:
+        assert any(as_on_the_wire(recording.commands) in stretch for stretch in stretches)
+
+
+@BOTH
+def test_it_explores_between_two_quiet_tests_and_counts_each_reset(lesson_on, tmp_path, on):
+    board, spy = new_board(), Spy()
+    with lesson_on(board, spy, on) as (lesson, _):
+        until(lesson)
+    assert (lesson.on, board.state) == (on, State.DISARMED)
+    first, *middle, last = lesson.episodes
+    assert (first.test, last.test, first.seconds) == (True, True, 1.5)
+    assert len(middle) > 10
+    assert not any(episode.test or episode.fell for episode in middle)
+
+    ticks = pandas.read_csv(tmp_path / "rig.csv")
+    driven = 0.01 * (ticks.source != "off").sum()
+    assert lesson.rig_seconds == pytest.approx(driven + 2 * 5, abs=0.05)
+    assert lesson.rig_seconds == pytest.approx(30, abs=0.15)
+    assert lesson.tally.missed == 0
+    assert_all_was_logged(spy, tmp_path / "rig.csv")
+
+    (test, nobody), *explored, _ = spy.given
+    assert nobody is None
+    assert abs(noise_in(test, spy.policies[0])).max() < 0.003
+    noise = np.array([noise_in(r, b.policy)[:99] for r, b in explored[:-1]]).reshape(-1, 3)
+    assert noise.std() == pytest.approx(0.1, rel=0.15)
+    assert np.median(np.ptp(noise, axis=1)) < 0.003
+
+
+def test_after_each_fall_it_asks_for_the_rig_and_goes_on(lesson_on):
+    board, spy, said = new_board(), Spy(strengths=[0.0]), set()
+    with lesson_on(board, spy) as (lesson, _):
+        board.bench.hand.picks_up = False
+        until(lesson, lambda: said.add(lesson.advice) or "not upright" in lesson.advice)
+        assert "The rig fell: stand it up again." in said
+        board.bench.hand.picks_up = True
+        until(lesson)
+    assert len(spy.given) > 3
+    for recording, _ in spy.given:
+        assert recording.fell == (abs(recording.features[-1, 0]) > np.radians(12))
+    assert sum(recording.fell for recording, _ in spy.given) > 2
+
+
+@pytest.mark.parametrize(("strengths", "best"), [([1, 0], 1), ([0, *[1] * 25, 0], 1)])
+def test_it_ends_on_the_best_that_it_tested(lesson_on, tmp_path, strengths, best):
+    board = new_board()
+    with lesson_on(board, Spy(strengths=strengths), seconds=80) as (lesson, link):
+        until(lesson)
+    assert lesson.episodes[-1].fell
+    kept = load_policy(tmp_path / "policy.onnx")
+    assert kept.actor.layers[0].weight[0, 0] == 60 * best
+    assert link.identity.policy_hash == exported("motorcycle").with_actor(load_actor(kept)).hash
+
+
+def test_it_learns_what_was_applied_and_nothing_across_a_gap(lesson_on, tmp_path):
+    board, spy = new_board(), Spy()
+    with lesson_on(board, spy, Mode.HOST) as (lesson, link):
+        until(lesson, lambda: len(lesson.episodes) == 1)
+        for _ in range(20):
+            lesson.advance()
+        link.act = lambda _: None
+        lesson.advance()
+        del link.act
+        for _ in range(20):
+            lesson.advance()
+        board.step()  # its report is lost
+        until(lesson, lambda: len(lesson.episodes) == 2)
+    (before, behaviour), (after, nobody) = spy.given[1:3]
+    assert (behaviour is not None, nobody, before.fell) == (True, None, False)
+    assert len(before.commands) == 41
+    assert len(before.commands) + len(after.commands) == 100
+    assert before.commands[21] == before.commands[20] != before.commands[19]
+    assert_all_was_logged(spy, tmp_path / "rig.csv")
+
+
+@BOTH
+def test_after_a_board_reset_it_sends_its_policy_again(lesson_on, tmp_path, on):
+    board, spy = new_board(), Spy(strengths=[0.9])
+    with lesson_on(board, spy, on) as (lesson, link):
+        until(lesson, lambda: lesson.rig_seconds > 8)
+        board.power_cycle()
+        with pytest.raises(LinkLostError):
+            until(lesson)
+        link.reconnect(0)
+        until(lesson)
+    assert not any(episode.fell for episode in lesson.episodes)
+    assert abs(noise_in(spy.given[-1][0], spy.policies[0])).max() < 0.003
+    assert_all_was_logged(spy, tmp_path / "rig.csv")
+
+
+def test_a_stop_or_a_fault_pauses_it_until_it_is_resumed(lesson_on):
+    board, spy = new_board(), Spy()
+    with lesson_on(board, spy) as (lesson, link):
+        for trouble, reason in [
+            (link.cut, Reason.EMERGENCY),
+            (lambda: board.bench.faults.add(Fault.SENSOR_WILD), Reason.SENSOR_IMPLAUSIBLE),
+            (lesson.pause, Reason.NONE),
+        ]:
+            until(lesson, lambda: board.state is State.RUNNING)
+            for _ in range(30):
+                lesson.advance()
+            trouble()
+            until(lesson, lambda: lesson.paused)
+            board.bench.faults.clear()
+            for _ in range(500):
+                lesson.advance()
+            assert (lesson.fault, board.state is State.RUNNING) == (reason, False)
+            lesson.resume()
+        assert lesson.news.best_score is None  # a test that was cut short says nothing
+        until(lesson, lambda: lesson.news.best_score)
+    assert max(abs(recording.features[:, 0]).max() for recording, _ in spy.given) < 0.05
+
+
+def test_a_host_that_keeps_missing_its_ticks_gives_up(lesson_on):
+    with lesson_on(new_board(), Spy(), Mode.HOST) as (lesson, link):
+        link.act = lambda _: None
+        until(lesson, lambda: lesson.paused)
+    assert (lesson.fault, len(lesson.episodes)) == (Reason.HOST_LOST, 5)
+
+
+def test_a_resumed_lesson_recalls_its_log_and_keeps_its_clock_and_its_best(lesson_on, tmp_path):
+    with lesson_on(new_board(), Spy(strengths=[1, 0.9])) as (first, _):
+        until(first, lambda: first.rig_seconds > 10)
+    logged = read_stretches(tmp_path / "rig.csv", MOTORCYCLE.rig)
+    with lesson_on(new_board(), spy := Spy(strengths=[0]), seconds=None) as (second, _):
+        second.advance()
+        assert [len(r.commands) for r, _ in spy.given] == [len(s.commands) for s in logged]
+        assert spy.lessons == len(first.episodes)
+        assert second.episodes == first.episodes
+        assert second.rig_seconds == pytest.approx(first.rig_seconds, abs=0.05)
+        until(second)
+    assert second.seconds == 30
+    assert second.news.best_score == first.news.best_score
+    assert second.policy().actor.layers[0].weight[0, 0] == 60
+
+
+def test_weights_of_any_size_fit_the_code_of_a_plain_flash(lesson_on):
+    tame = linear_policy("motorcycle", 0.001)
+    board = VirtualBoard(export(load_actor(tame), cpu="cortex-m0plus"), MOTORCYCLE)
+    with lesson_on(board, Spy(strengths=[1.5])) as (lesson, _):
+        until(lesson, lambda: lesson.episodes)
+    assert (lesson.on, lesson.episodes[0].fell) == (Mode.BOARD, False)
+
+
+def test_a_policy_of_another_shape_runs_on_the_host(lesson_on):
+    spy = Spy()
+    actor = spy.policies[0].actor
+    both_signs, (only,) = np.float32([[1], [-1]]), actor.layers
+    hidden = Layer(both_signs @ only.weight, np.zeros(2, "f4"), "relu")
+    layers = (hidden, Layer(both_signs.T, only.bias, "linear"))
+    spy.policies = [replace(spy.policies[0], actor=replace(actor, layers=layers))]
+    with pytest.raises(InputError, match=r"another shape.*--on host"):
+        lesson_on(new_board(), spy, Mode.BOARD).__enter__()
+    with lesson_on(new_board(), spy) as (lesson, _):
+        until(lesson, lambda: lesson.episodes)
+    assert (lesson.on, lesson.episodes[0].fell) == (Mode.HOST, False)
+
+
+def test_a_helicopter_that_climbs_too_fast_in_simulation_stays_on_the_table(lesson_on, tmp_path):
+    board = new_board("helicopter")
+    with pytest.raises(CheckError, match="climb: high reaches"):
+        lesson_on(board, Spy("helicopter"), task=HELICOPTER).__enter__()
+    assert board.bench.upright_s == 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_quanser_program_follows_new_targets_and_lands(lesson_on, tmp_path_factory):
+    card, spy = Card(HELICOPTER), Spy("helicopter", [1, 0.9], spread=1.0)
+    with (
+        plugged_in(card, tmp_path_factory.mktemp("card")),
+        Program(build_program(project_files(HELICOPTER.rig, exported("helicopter")))) as program,
+        lesson_on(program.port, spy, task=UNCONSTRAINED) as (lesson, link),
+    ):
+        until(lesson, lambda: len(lesson.episodes) == 3)
+        lesson.pause()
+        link.settle()
+    assert (lesson.on, card.volts) == (Mode.BOARD, [0, 0])
+    seen = np.vstack([recording.features for recording, _ in spy.given])
+    assert len(np.unique((seen[:, 0] + seen[:, 2]).round(2))) >= 4  # error + elevation
+    assert all(1 <= r.commands.min() <= r.commands.max() <= 24 for r, _ in spy.given)
+
+
+def test_an_uno_learns_with_the_host_in_the_loop(lesson_on, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uno")
+    generate(linear_policy("motorcycle"), folder, board="uno")
+    board = boot("uno", Path(build(folder, offline=True).firmware), MOTORCYCLE)
+    with lesson_on(board, Spy(strengths=[0.9])) as (lesson, _):
+        until(lesson, lambda: len(lesson.episodes) == 3)
+    assert lesson.on is Mode.HOST
+    assert not any(episode.fell for episode in lesson.episodes)
+    assert lesson.tally.missed <= 3
+
+
+def test_a_host_that_is_too_slow_is_told_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("rl2mcu.host.learning.speed.TRIALS", 5)
+    with Socket(new_board(), tmp_path / "port") as socket, connect(socket.port) as link:
+        assert measure_link(link, None, link.tick()).round_trip_ms > 0
+        with pytest.raises(InputError, match=r"too slow for a period of 10 ms.*--on board"):
+            measure_link(link, lambda _: time.sleep(0.011), link.tick())
