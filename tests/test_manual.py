@@ -14,6 +14,12 @@ from urllib.request import urlopen
 
 import pytest
 
+from rl2mcu.controller import FloatController
+from rl2mcu.policy_file import load_policy
+from rl2mcu.trainer.evaluation.record import record
+from rl2mcu.trainer.simulation import Simulation
+from rl2mcu.trainer.task import load_task
+
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
 
@@ -93,10 +99,12 @@ def test_the_rotary_pendulum(installed, tmp_path):
     folder = shutil.copytree(ROOT / "examples/rotary_pendulum", tmp_path / "qube")
     printed = follow(folder / "README.md", folder, installed)
     assert "2,000 ticks" in printed["run"]
-    rows = [line.split(",") for line in (folder / "runs/rig.csv").read_text().splitlines()]
-    cosines = [float(row[rows[0].index("pendulum_cos")]) for row in rows[1:]]
-    assert min(cosines[:5]) > 0.9
-    assert max(cosines[-1000:]) < -0.98
+    task = load_task(folder)
+    hanging = Simulation(task, 50, draw_parameters=True, draw_start="hanging")
+    policy = FloatController(load_policy(folder / "runs/first/policy.onnx"))
+    runs = record(hanging, policy, 10, ["pendulum_cos"])
+    upright = (runs["pendulum_cos"][runs.last(5)] < -0.98).all(axis=0)
+    assert (upright & runs.survived).mean() >= 0.9
 
 
 def test_the_checkpoint_on_an_uno(installed, tmp_path):
