@@ -34,6 +34,7 @@ from rl2mcu.workflows.rigs import virtual_board
 from rl2mcu.workflows.train import train
 
 SEEDS = range(5)
+TRIAL_SEEDS = range(20)
 CPU = "cortex-m0plus"
 COMPILERS = {"GCC -Os": (True, ()), "GCC -O2": (True, ("-O2",)), "Clang -Os": (False, ())}
 BOARD_MINUTES = 20
@@ -74,8 +75,8 @@ def costs(code, gcc=True, flags=()):
     return {"Bytes": f"{whole.flash_bytes:,}", "Cycles": step.cycles}
 
 
-def trial(task=MOTORCYCLE):
-    for seed in SEEDS:
+def trial(task=MOTORCYCLE, seeds=TRIAL_SEEDS):
+    for seed in seeds:
         policy, seconds = trained(task, seed)
         code = exported(policy)
         coverage = f"{np.mean(policy.actor.visits > 0):.0%}"
@@ -86,7 +87,7 @@ def trial(task=MOTORCYCLE):
 
 
 def paper():
-    return trial(load_task("motorcycle-paper"))
+    return trial(load_task("motorcycle-paper"), SEEDS)
 
 
 def encodings():

@@ -8,7 +8,7 @@
 #include "storage.h"
 #include "supervisor.h"
 
-/* With two slots, flash that lasts 25,000 erasures takes 800 hours of falling to wear out. */
+/* With two slots, flash that lasts 10,000 erasures takes 330 hours of falling to wear out. */
 #define TICKS_BETWEEN_SAVES RL_TICKS(60000)
 #define ENTRIES (POLICY_CELLS * POLICY_ACTIONS)
 #define FRACTION_BITS 12
@@ -126,11 +126,17 @@ static void take_in_tick(void)
     }
 }
 
+static bool stopped_at_limit(void)
+{
+    return rl_now.reason >= REASON_FALL && rl_now.reason <= REASON_SPEED;
+}
+
+/* Falls come often, and wait their turn. After any other stop, the power may be next to go. */
 static void store_if_due(void)
 {
-    if (learner.ticks_to_save) {
-        learner.ticks_to_save--;
-    } else if (rl_learned.steps != learner.saved_steps && rl_supervisor_idle()) {
+    learner.ticks_to_save -= learner.ticks_to_save > 0;
+    bool due = !learner.ticks_to_save || !stopped_at_limit();
+    if (due && rl_learned.steps != learner.saved_steps && rl_supervisor_idle()) {
         rl_storage_save(RL_POLICY_RECORD, &rl_learned); /* the rig cannot arm until it is done */
         learner.saved_steps = rl_learned.steps;
         learner.ticks_to_save = TICKS_BETWEEN_SAVES;
@@ -171,8 +177,7 @@ void rl_learner_tick(bool chose)
             end_step(value_of(episode.cell, best_in(episode.cell)), false);
             begin_step();
         }
-    } else if (episode.open && LEARNING_ENDS_AT_LIMITS && rl_now.reason >= REASON_FALL &&
-               rl_now.reason <= REASON_SPEED) {
+    } else if (episode.open && LEARNING_ENDS_AT_LIMITS && stopped_at_limit()) {
         take_in_tick();
         episode.reward -= LEARNING_FAILURE * LEARNING_COUNTS;
         end_step(0, true);

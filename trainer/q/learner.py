@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from rl2mcu.errors import CheckError
+from rl2mcu.errors import CheckError, InputError
 from rl2mcu.policy import Policy
 from rl2mcu.trainer.environment import make_environment
 from rl2mcu.trainer.q.integers import LARGEST_COUNT, largest_value
@@ -28,6 +28,10 @@ class QLearner:
         self._task, self._seed = task, seed
         self.table = table = Values(task, start)
         self._settings = settings = task.settings("q", QSettings)
+        if (settings.success_seconds or 0) > task.declared.episode.seconds:
+            raise InputError(
+                f"{task.origin}: q.success_seconds is longer than an episode: raise episode.seconds"
+            )
         self._budget = steps or settings.steps
         self._largest = self._unit = 0.0
         if settings.precision != "float":
@@ -95,12 +99,12 @@ class QLearner:
         return {"values": table.values, "tries": table.tries, "recent": self._recent, **episodes}
 
     def _succeeds(self, mean_return: float, mean_length: float) -> bool:
-        seconds = round(mean_length * self._task.hold * self._task.rig.period, 6)
-        goals = {
-            self._settings.success_return: mean_return,
-            self._settings.success_seconds: seconds,
-        }
-        met = [reached >= goal for goal, reached in goals.items() if goal is not None]
+        settings, seconds = self._settings, mean_length * self._task.hold * self._task.rig.period
+        goals = (
+            (settings.success_return, mean_return),
+            (settings.success_seconds, round(seconds, 6)),
+        )
+        met = [reached >= goal for goal, reached in goals if goal is not None]
         return bool(met) and all(met)
 
     def _learn(self, steps: int) -> list[float]:

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from rl2mcu.policy import Policy, Table
 from rl2mcu.rig import Floats, bounds
 from rl2mcu.trainer.q.settings import QSettings
-from rl2mcu.trainer.q.values import Values
+from rl2mcu.trainer.q.values import Values, from_nearest
 from rl2mcu.trainer.rig_learner import Behaviour, Exploration, Recording
 from rl2mcu.trainer.run import State
 from rl2mcu.trainer.task import Task
@@ -39,7 +39,7 @@ class QOnRig:
         self._task, self._seed = task, seed
         self._settings = task.settings("q", QSettings)
         self.table = Values(task, start)
-        self._first = self.table.values.copy(), self.table.tries.copy()
+        self._first = self.table.values.copy()
         self._trained = bool(self.table.tries.any())
         self._steps = Steps(np.zeros(0, np.intp), np.zeros(0), np.zeros(0, np.intp), np.zeros(0))
         self._count, self._progress = 0, 0.0
@@ -57,39 +57,42 @@ class QOnRig:
             cells[ends],
             np.where(fell & (ends == count), 0, settings.discount ** (ends - np.arange(count))),
         )
-        pairs = zip(self._steps, new, strict=True)
-        self._steps = Steps(*(np.concatenate(pair)[-settings.replay :] for pair in pairs))
+        self.table.tries += self._sums(new.entries, np.ones(count))
+        steps = Steps(*map(np.concatenate, zip(self._steps, new, strict=True)))
+        kept = _latest_of_each(steps.entries, settings.replay)
+        self._steps = Steps(*(column[kept] for column in steps))
         self._count += count
 
     def learn(self, seconds: float, progress: float) -> dict[str, float]:
+        """Each sweep fits the table afresh to the targets that it gives: a cell's level from
+        close by, and each action's advantage over that level from further around."""
         self._progress = progress
-        table, steps, (first, tried_before) = self.table, self._steps, self._first
-        counts = self._sums(np.ones(len(steps.entries)))
-        table.tries[...] = tried_before + counts
+        table, steps, first = self.table, self._steps, self._first
+        counts = self._sums(steps.entries, np.ones(len(steps.entries)))
         reach = self._settings.reach
         for _ in range(math.ceil(seconds * self._settings.sweeps) if counts.any() else 0):
             ahead = table.values.max(axis=-1).ravel()[steps.reached]
             targets = steps.returns + steps.discounts * ahead
-            surprise = self._sums(targets - first.ravel()[steps.entries])
+            surprise = self._sums(steps.entries, targets - first.ravel()[steps.entries])
             total, seen = (sums.sum(axis=-1, keepdims=True) for sums in (surprise, counts))
-            level = _mean_nearby(total, seen, 2 * reach, DOUBT)
-            level += _mean_nearby(total - seen * level, seen, LEVEL_REACH, DOUBT)
-            advantage = _mean_nearby(surprise - counts * level, counts, reach, DOUBT)
+            level = _mean_nearby(total, seen, 2 * reach)
+            level += _mean_nearby(total - seen * level, seen, LEVEL_REACH)
+            advantage = _mean_nearby(surprise - counts * level, counts, reach)
             table.values[...] = first + level + advantage
         return {"epsilon": self._epsilon()}
 
     def behaviour(self) -> Behaviour:
-        table = Table(self.table.edges, self.table.values.copy(), self.table.tries.sum(axis=-1))
+        decided = np.ptp(self.table.values, axis=-1) > 0
+        values = from_nearest(self.table.values, decided)
+        table = Table(self.table.edges, values, self.table.tries.sum(axis=-1))
         policy = self.table.policy(table, seed=self._seed, steps=self._count)
         return Behaviour(policy, Exploration(hold=self._task.hold, epsilon=self._epsilon()))
 
     def state(self) -> State:
-        table = self.table
-        return {"values": table.values, "tries": table.tries, "progress": np.array(self._progress)}
+        return {"values": self.table.values, "progress": np.array(self._progress)}
 
     def restore(self, state: State) -> None:
-        self.table.values[...], self.table.tries[...] = state["values"], state["tries"]
-        self._progress = float(state["progress"])
+        self.table.values[...], self._progress = state["values"], float(state["progress"])
 
     def _epsilon(self) -> float:
         return self._settings.epsilon(1.0 if self._trained else self._progress)
@@ -101,14 +104,21 @@ class QOnRig:
         possible = (gains[:, None, None] * head.commands).clip(*bounds(self._task.rig.outputs))
         return np.asarray(abs(possible - applied[:, None]).sum(axis=-1).argmin(axis=-1))
 
-    def _sums(self, amounts: Sums) -> Sums:
-        """Over the steps in each entry of the table."""
+    def _sums(self, entries: NDArray[np.intp], amounts: Sums) -> Sums:
+        """Over the steps at each entry of the table."""
         values = self.table.values
-        sums = np.bincount(self._steps.entries, amounts, values.size).astype(float)
+        sums = np.bincount(entries, amounts, values.size).astype(float)
         return (sums + sums[::-1] if self.table.symmetric else sums).reshape(values.shape)
 
 
-def _mean_nearby(sums: Sums, counts: Sums, reach: float, doubt: float) -> Sums:
+def _latest_of_each(entries: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """Which to keep, so that hours of balancing do not crowd out a few falls."""
+    order = np.argsort(entries, kind="stable")
+    later = np.searchsorted(entries[order], entries[order], "right") - np.arange(len(order))
+    return order[later <= most]
+
+
+def _mean_nearby(sums: Sums, counts: Sums, reach: float) -> Sums:
     spread = (*[reach] * (sums.ndim - 1), 0)
     near_sums, near_counts = (gaussian_filter(x, spread, mode="constant") for x in (sums, counts))
-    return np.asarray(near_sums / (near_counts + doubt))
+    return np.asarray(near_sums / (near_counts + DOUBT))

@@ -62,8 +62,8 @@ class QSettings(Declared):
     exploration_time: float = Field(default=0.8, gt=0, le=1)
     """As a share of all the steps, or of a lesson."""
 
-    replay: int = Field(default=50_000, ge=1, le=10_000_000)
-    """On a rig: how many of the latest steps the host learns from."""
+    replay: int = Field(default=64, ge=1)
+    """On a rig: how many of the latest steps the host keeps, for each action in each cell."""
     sweeps: float = Field(default=0.5, gt=0, le=1000)
     """Passes over them, for each second of rig time."""
     reach: float = Field(default=1.5, ge=0, le=100)

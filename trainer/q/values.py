@@ -57,13 +57,18 @@ def filled_in(edges: tuple[Floats, ...], values: NDArray[Any], tries: NDArray[An
     """An action that was never tried cannot be a cell's best. A cell that was never seen takes
     the values of the nearest that was."""
     values, visits = values.astype(np.float32), tries.sum(axis=-1).astype(np.float32)
-    if visits.any():
-        worst = np.where(tries > 0, values, np.inf).min(axis=-1, keepdims=True)
-        below = np.nextafter(worst, np.float32(-np.inf))
-        values = np.where(tries > 0, values, np.minimum(values, below))
-        nearest = distance_transform_edt(visits == 0, return_distances=False, return_indices=True)
-        values = values[tuple(nearest)]
-    return Table(edges, values, visits)
+    worst = np.where(tries > 0, values, np.inf).min(axis=-1, keepdims=True)
+    below = np.nextafter(worst, np.float32(-np.inf))
+    values = np.where(tries > 0, values, np.minimum(values, below))
+    return Table(edges, from_nearest(values, visits > 0), visits)
+
+
+def from_nearest(values: Floats, known: NDArray[np.bool_]) -> Floats:
+    """A copy in which each cell has the values of the nearest that is known, if any is."""
+    if not known.any():
+        return values.copy()
+    nearest = distance_transform_edt(~known, return_distances=False, return_indices=True)
+    return np.asarray(values[tuple(nearest)])
 
 
 def _middles(edges: Floats, low: float, high: float) -> Floats:
