@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl2mcu.codegen.actor import Actor
-from rl2mcu.errors import InputError
+from rl2mcu.errors import InputError, unusable
 from rl2mcu.rig import Floats
 from rl2mcu.sheet import read_sheet
 
@@ -51,7 +51,7 @@ def _from_numpy(path: Path, actor: Actor) -> NDArray[np.float64]:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         array = loaded if isinstance(loaded, np.ndarray) else _only_observations(loaded, path)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+        raise InputError(unusable(error, path)) from error
     except InputError:
         raise
     except Exception as error:  # numpy, its header's parser and zipfile each have their own

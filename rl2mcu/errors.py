@@ -20,9 +20,27 @@ class InputError(Rl2mcuError):
     exit_status = 2
 
 
+_REMEDIES: dict[type[OSError], str] = {
+    FileNotFoundError: "was not found: check the path",
+    FileExistsError: "is a file, where a folder is due: choose another name",
+    NotADirectoryError: "has a file in its path, where a folder is due: check the path",
+    IsADirectoryError: "is a folder, where a file is due: name a file",
+    PermissionError: "is protected, or open in another program: close that, or choose another",
+}
+
+
+def unusable(error: OSError, path: object = None) -> str:
+    """The message for a file that cannot be read or written."""
+    if not (path := path or error.filename):
+        return str(error)
+    usual = f"cannot be used ({error.strerror or error}): check the path and its disk"
+    return f"{path} {_REMEDIES.get(type(error), usual)}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the likeliest meaning."""
     by_lower_case = {choice.lower(): choice for choice in known}
-    if close := get_close_matches(name.lower(), by_lower_case, n=1):
+    longer = [choice for choice in by_lower_case if choice.startswith(name.lower())]
+    if close := longer if len(longer) == 1 else get_close_matches(name.lower(), by_lower_case, 1):
         return f"unknown {kind} {name!r}: did you mean {by_lower_case[close[0]]!r}?"
     return f"unknown {kind} {name!r}: choose from {', '.join(by_lower_case.values())}"

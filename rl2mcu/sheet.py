@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rl2mcu.errors import InputError, unknown
+from rl2mcu.errors import InputError, unknown, unusable
 from rl2mcu.rig import Signal
 
 DELIMITERS = "\t;|,"  # the comma last, as it may be a decimal mark
@@ -98,7 +98,7 @@ def read_sheet(path: Path, *, growing: bool = False) -> Sheet:
         reader = csv.reader(lines, delimiter=_delimiter(lines))
         numbered = [(reader.line_num, row) for row in reader if "".join(row).strip()]
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise InputError(unusable(error, path)) from error
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
 

@@ -13,7 +13,7 @@ from rl2mcu.codegen.importers.onnx_actor import import_onnx
 from rl2mcu.codegen.importers.onnx_file import check_bytes, read_model
 from rl2mcu.codegen.importers.own_policy import import_policy
 from rl2mcu.codegen.importers.vec_normalize import remind_of_statistics, with_statistics
-from rl2mcu.errors import InputError, Rl2mcuError
+from rl2mcu.errors import InputError, Rl2mcuError, unusable
 from rl2mcu.policy import Policy
 from rl2mcu.policy_file import from_onnx, is_policy
 from rl2mcu.rig import Rig
@@ -86,6 +86,6 @@ def _reading(path: Path) -> Iterator[Path]:
     except Rl2mcuError:
         raise
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+        raise InputError(unusable(error, path)) from error
     except Exception as error:  # onnx, onnxruntime, torch, pickle and zipfile each have their own
         raise InputError(f"{path} is damaged ({error}): copy or export it again") from error

@@ -2,41 +2,56 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
+from typing import Annotated, NoReturn
 
 import typer
 
 import rl2mcu
 from rl2mcu.cli.shared import print_json
-from rl2mcu.errors import InputError, Rl2mcuError
+from rl2mcu.errors import InputError, Rl2mcuError, unusable
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
-@app.callback()
-def _program() -> None:
+@app.callback(invoke_without_command=True)
+def _program(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
     """Train a controller by reinforcement learning and run it as C on a microcontroller."""
+    if version or not context.invoked_subcommand:
+        print(f"rl2mcu {rl2mcu.__version__}" if version else context.get_help())
+        raise typer.Exit
 
 
 for _name in rl2mcu.__all__:
-    app.command()(getattr(import_module(f"rl2mcu.cli.{_name}"), _name))
+    _command = getattr(import_module(f"rl2mcu.cli.{_name}"), _name)
+    app.command(short_help=_command.__doc__)(_command)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # redirected on Windows, it lacks most of Unicode
     try:
-        app(prog_name="rl2mcu")
+        status = app(prog_name="rl2mcu", standalone_mode=False)
     except Rl2mcuError as error:
-        _fail(error)
+        _fail(str(error), error.exit_status)
     except OSError as error:
-        _fail(InputError(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
+        _fail(unusable(error), InputError.exit_status)
+    except typer.TyperException as error:
+        command = [word for word in sys.argv[1:2] if word in rl2mcu.__all__]
+        manual = " ".join(["rl2mcu", *command, "--help"])
+        _fail(f"{error.format_message()} (see `{manual}`)", InputError.exit_status)
+    if status == INTERRUPTED:
+        _fail("interrupted", INTERRUPTED)
+    sys.exit(status)
 
 
-def _fail(error: Rl2mcuError) -> None:
+def _fail(message: str, status: int) -> NoReturn:
     if "--json" in sys.argv:
-        print_json({"error": str(error)})
-    print(f"rl2mcu: {error}", file=sys.stderr)
-    sys.exit(error.exit_status)
+        print_json({"error": message})
+    print(f"rl2mcu: {message}", file=sys.stderr)
+    sys.exit(status)

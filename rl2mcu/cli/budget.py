@@ -72,8 +72,8 @@ def budget(
         say(note)
     if json:
         print_json(result)
-    else:
-        _show(result)
+        raise typer.Exit(0 if result.fits else 1)
+    _show(result)
     result.require_fit()
 
 

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 PolicyArgument = Annotated[
-    Path, typer.Argument(metavar="POLICY", help="A policy.onnx, or an actor trained elsewhere.")
+    Path,
+    typer.Argument(metavar="POLICY", help="A policy.onnx, its run, or an actor from elsewhere."),
 ]
 TaskOption = Annotated[
     str | None,

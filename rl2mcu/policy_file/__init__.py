@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from rl2mcu import __version__
-from rl2mcu.errors import CheckError, InputError
+from rl2mcu.errors import CheckError, InputError, unusable
 from rl2mcu.files import write_whole
 from rl2mcu.policy import Choice, Features, Layer, Mixing, Network, Policy, Table
 from rl2mcu.policy_file.graph import build_graph
@@ -29,7 +29,7 @@ def load_policy(path: Path) -> Policy:
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except OSError as error:
-        raise InputError(f"cannot read the policy {path}: {error.strerror}") from error
+        raise InputError(unusable(error, path)) from error
     except DecodeError as error:
         raise InputError(f"{path} is not a whole ONNX file: copy or export it again") from error
     if not is_policy(model):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast
 from rl2mcu.codegen.calibration import read_observations
 from rl2mcu.codegen.export import UNKNOWN_PERIOD, export
 from rl2mcu.codegen.fixed.table import ENCODINGS, table_bytes
-from rl2mcu.codegen.importers import load_actor
 from rl2mcu.errors import InputError
 from rl2mcu.firmware.boards import QUANSER, board_named
 from rl2mcu.host.budget.demands import demands_of
@@ -15,7 +14,7 @@ from rl2mcu.host.budget.stand_ins import corner_of, untrained
 from rl2mcu.host.budget.verdict import Budget, judge
 from rl2mcu.policy import Policy, Table
 from rl2mcu.trainer.task import load_task, task_of
-from rl2mcu.workflows.opening import is_task
+from rl2mcu.workflows.opening import is_task, open_actor
 
 if TYPE_CHECKING:
     import torch
@@ -62,8 +61,7 @@ def budget(
             notes.append(_UNTRAINED_NETWORK)
     elif algo:
         raise InputError("--algo is for a task: a policy has its actor already, so leave it out")
-    rig = load_task(task).rig if task else None
-    load = partial(load_actor, output=output, normalize=normalize, rig=rig)
+    load = partial(open_actor, task=task, output=output, normalize=normalize)
 
     # A table that flash cannot hold is not worth compiling, and may not even fit this computer.
     actor = None if isinstance(policy, Policy) else load(policy)

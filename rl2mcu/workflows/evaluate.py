@@ -8,6 +8,7 @@ import numpy as np
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.export import export
 from rl2mcu.controller import Controller
+from rl2mcu.errors import InputError
 from rl2mcu.policy import Mixing
 from rl2mcu.terminal import progress_bar
 from rl2mcu.trainer.evaluation import Assessment, assess, trial_for
@@ -16,7 +17,7 @@ from rl2mcu.trainer.evaluation.margins import Margins
 from rl2mcu.trainer.report import write_report
 from rl2mcu.trainer.report.sections import trial_sections
 from rl2mcu.trainer.rewards import Verdict
-from rl2mcu.workflows.opening import open_with_task
+from rl2mcu.workflows.opening import open_with_task, policy_path
 
 FIXED_POINT = "fixed point"
 
@@ -46,7 +47,10 @@ def evaluate(
     normalize: str | Path | None = None,
 ) -> Evaluated:
     """The report goes beside the policy unless `report` names a file."""
-    path = Path(policy)
+    path = policy_path(policy)
+    page = Path(report) if report else path.with_name(f"{path.stem}-evaluation.html")
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report is a web page: give a name that ends in .html, not {page}")
     actor, loaded = open_with_task(path, task, output=output, normalize=normalize)
     trial, generated = trial_for(loaded, seed), export(actor)
     controllers = {
@@ -62,7 +66,6 @@ def evaluate(
             assessed[label] = assess(trial, controller)
         show(len(assessed))
     sections = trial_sections(trial, assessed)
-    page = Path(report) if report else path.with_name(f"{path.stem}-evaluation.html")
     write_report(page, f"{path.name} on {loaded.name}", sections)
     return Evaluated(
         passed=trial.passed(assessed[FIXED_POINT].figures),

@@ -9,7 +9,6 @@ from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.calibration import read_observations
 from rl2mcu.codegen.export import UNKNOWN_PERIOD, Export, export
 from rl2mcu.codegen.fixed.table import ENCODINGS, has_table
-from rl2mcu.codegen.importers import load_actor
 from rl2mcu.codegen.render import SIGNATURE
 from rl2mcu.codegen.shrink import export_within
 from rl2mcu.controller import Controller
@@ -21,7 +20,7 @@ from rl2mcu.host.platformio.project import cpu_for, write_project
 from rl2mcu.policy import Policy
 from rl2mcu.trainer.q.settings import blank_policy
 from rl2mcu.trainer.task import load_task, task_of
-from rl2mcu.workflows.opening import is_task
+from rl2mcu.workflows.opening import is_task, open_actor
 
 if TYPE_CHECKING:
     import torch
@@ -81,10 +80,7 @@ def generate(
     if learn and isinstance(policy, str | Path) and is_task(policy):
         task, policy = task or policy, blank_policy(load_task(policy))
     cpu = cpu_for(board) if board else cpu or "portable"
-    rig = load_task(task).rig if task else None
-    actor = load_actor(policy, output=output, normalize=normalize, rig=rig, example=example)
-    if task and actor.policy:
-        task_of(actor.policy, task)  # refuses a task that the policy does not fit
+    actor = open_actor(policy, task, output=output, normalize=normalize, example=example)
     make = partial(
         export,
         cpu=cpu,

@@ -27,7 +27,7 @@ def new(folder: str | Path, *, like: str | Path | None = None) -> Started:
     for path in (folder / name for name in (TASK, PLANT, DRIVER)):
         if path.exists():
             raise InputError(f"{path} exists, and would be lost: choose another folder")
-    for name, text in (_starter() if like is None else _copy_of(str(like))).items():
+    for name, text in (_starter() if like is None else _copy_of(str(like).lower())).items():
         write_whole(folder / name, text)
     rig = load_task(folder / TASK).rig
     if rig.sensors != "custom":

@@ -1,11 +1,35 @@
 """POLICY and --task, as every command understands them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.importers import load_actor
+from rl2mcu.errors import InputError
+from rl2mcu.policy import Policy
 from rl2mcu.trainer.task import Task, built_in_tasks, load_task, task_of
 from rl2mcu.trainer.task.files import GYM
+
+if TYPE_CHECKING:
+    import torch
+
+
+def open_actor(
+    policy: "str | Path | Policy | torch.nn.Module",
+    task: str | Path | None = None,
+    *,
+    output: str | None = None,
+    normalize: str | Path | None = None,
+    example: object = None,
+) -> Actor:
+    """A run's folder stands for its policy. A `task` that the policy does not fit is refused."""
+    if isinstance(policy, str | Path):
+        policy = policy_path(policy)
+    rig = load_task(task).rig if task else None
+    actor = load_actor(policy, output=output, normalize=normalize, rig=rig, example=example)
+    if task and actor.policy:
+        task_of(actor.policy, task)
+    return actor
 
 
 def open_with_task(
@@ -16,10 +40,19 @@ def open_with_task(
     normalize: str | Path | None = None,
 ) -> tuple[Actor, Task]:
     """The actor and its task: the one named, or else the one that it learned."""
-    rig = None if task is None else load_task(task).rig
-    statistics = None if normalize is None else Path(normalize)
-    actor = load_actor(Path(policy), output=output, normalize=statistics, rig=rig)
+    actor = open_actor(policy, task, output=output, normalize=normalize)
     return actor, task_of(actor.policy, task)
+
+
+def policy_path(spec: str | Path) -> Path:
+    """`spec` is a file, or the folder of a run."""
+    if (in_run := Path(spec, "policy.onnx")).is_file():
+        return in_run
+    if is_task(spec):
+        raise InputError(
+            f"{spec} is a task, where a policy is due: `rl2mcu train` makes one from it"
+        )
+    return Path(spec)
 
 
 def is_task(spec: str | Path) -> bool:

@@ -7,14 +7,13 @@ from pydantic import FiniteFloat, RootModel
 
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.export import export
-from rl2mcu.codegen.importers import load_actor
-from rl2mcu.errors import InputError
+from rl2mcu.errors import InputError, unknown
 from rl2mcu.host.link.link import Link, connect
 from rl2mcu.host.virtual.board import VirtualBoard
 from rl2mcu.rig import Rig
 from rl2mcu.trainer.task import Task
 from rl2mcu.trainer.task.validation import validate
-from rl2mcu.workflows.opening import open_with_task
+from rl2mcu.workflows.opening import open_actor, open_with_task
 
 Numbers = Mapping[str, float | str]
 """By name. As in a task file, a value may be text in degrees: "1.5 deg"."""
@@ -30,8 +29,7 @@ def open_for_port(
 ) -> tuple[Actor, Task | None]:
     """A real rig needs no plant, so a policy that declares its rig needs no task there."""
     if task is None and port != "virtual":
-        statistics = None if normalize is None else Path(normalize)
-        return load_actor(Path(policy), output=output, normalize=statistics), None
+        return open_actor(policy, output=output, normalize=normalize), None
     return open_with_task(policy, task, output=output, normalize=normalize)
 
 
@@ -78,7 +76,11 @@ def virtual_board(
 
 
 def with_parameters(task: Task, parameters: Numbers | None) -> Task:
-    return task.changed({"parameters": in_si_units(parameters)}) if parameters else task
+    if not parameters:
+        return task
+    for name in parameters.keys() - task.parameters.keys():
+        raise InputError(f"--set: {unknown('parameter', name, task.parameters)}")
+    return task.changed({"parameters": in_si_units(parameters)})
 
 
 def in_si_units(numbers: Numbers | None) -> dict[str, float]:

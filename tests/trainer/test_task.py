@@ -116,7 +116,7 @@ def test_a_slip_is_named_with_its_remedy(tmp_path, lines, message):
 def test_a_task_that_cannot_be_found_or_extends_itself(tmp_path):
     assert "extends itself" in refusal(tmp_path / "a.toml", 'extends = "a.toml"')
     assert "did you mean 'helicopter'" in refusal(tmp_path / "a.toml", 'extends = "helicoptor"')
-    assert "cannot read" in refusal(tmp_path / "a.toml", 'extends = "b.toml"')
+    assert "b.toml was not found" in refusal(tmp_path / "a.toml", 'extends = "b.toml"')
     assert load_task("Motorcycle").name == "motorcycle"
 
 

@@ -142,7 +142,7 @@ def test_late_divergence_leaves_the_last_sound_policy(tmp_path, monkeypatch):
         ({"algo": "pop"}, "unknown algorithm"),
         ({"seed": -1}, "seed"),
         ({"steps": 0}, "steps"),
-        ({"start": "missing.onnx"}, "cannot read"),
+        ({"start": "missing.onnx"}, "was not found"),
     ],
 )
 def test_bad_options_leave_no_trace(tmp_path, options, message):

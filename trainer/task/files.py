@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from rl2mcu.errors import InputError, unknown
+from rl2mcu.errors import InputError, unknown, unusable
 from rl2mcu.files import write_whole
 from rl2mcu.trainer.task.declaration import FORMAT_VERSION
 
@@ -117,7 +117,7 @@ def _parse(path: Path) -> Data:
             raise InputError(f"{path} is too large to be a task file")
         return tomllib.loads(text)
     except OSError as error:
-        raise InputError(f"cannot read the task {path}: {error.strerror}") from None
+        raise InputError(unusable(error, path)) from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save the task file as UTF-8") from None
     except (ValueError, RecursionError) as error:

@@ -112,6 +112,7 @@ def test_the_command(tmp_path):
     assert "upper bound" in done.stdout
     assert f"over by {told['policy_bytes'] - 100:,} bytes" in done.stderr
     assert f"--max-bytes {told['policy_bytes']}" in done.stderr
+    assert rl2mcu_json("budget", path, "--board=nano_33_iot", "--max-bytes=100", status=1)["over"]
 
 
 def test_a_task_is_sized_before_training(tmp_path):

@@ -1,0 +1,65 @@
+"""What every command does with the mistakes that people make."""
+
+import os
+
+import pytest
+
+import rl2mcu as api
+from rl2mcu.errors import InputError, unknown
+from rl2mcu.files import write_whole
+from rl2mcu.host.budget.stand_ins import untrained
+from rl2mcu.policy_file import save_policy
+from rl2mcu.trainer.task import load_task
+from rl2mcu.workflows.opening import open_actor
+from tests.command import rl2mcu, rl2mcu_json
+
+
+@pytest.fixture
+def run(tmp_path):
+    save_policy(untrained(load_task("motorcycle"), "ppo"), tmp_path / "policy.onnx")
+    return tmp_path
+
+
+def test_help_cuts_no_summary_short_and_the_version_shows():
+    assert "...\n" not in rl2mcu("--help").stdout.partition("Commands:")[2]
+    assert rl2mcu("--version").stdout == f"rl2mcu {api.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [(["genrate"], "'generate'"), (["generate", "--cpuu"], "rl2mcu generate --help")],
+)
+def test_a_misspelt_command_line_gives_one_json_object_too(arguments, told):
+    assert told in rl2mcu_json(*arguments, status=2)["error"]
+
+
+def test_a_narrow_encoding_does_not_stop_the_output(tmp_path):
+    done = rl2mcu("new", tmp_path / "φ", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "task.toml" in done.stdout
+
+
+def test_a_name_cut_short_suggests_the_whole():
+    assert "'cortex-m0plus'?" in unknown("CPU", "cortex-m0", ["cortex-m0plus", "cortex-m4f"])
+
+
+def test_a_failed_write_names_the_file_and_leaves_no_draft(tmp_path):
+    (tmp_path / "folder").mkdir()
+    with pytest.raises((IsADirectoryError, PermissionError)) as failure:
+        write_whole(tmp_path / "folder", "text")
+    assert [failure.value.filename] == [str(path) for path in tmp_path.iterdir()]
+
+
+def test_a_run_stands_for_its_policy_but_a_task_does_not(run):
+    assert open_actor(run).rig.name == "motorcycle"
+    with pytest.raises(InputError, match="rl2mcu train"):
+        api.evaluate("motorcycle")
+
+
+def test_budget_refuses_another_rig_s_task(run):
+    with pytest.raises(InputError, match="the task that it learned"):
+        api.budget(run, "uno", task="helicopter")
+
+
+def test_a_report_cannot_replace_the_policy(run):
+    with pytest.raises(InputError, match=r"ends in \.html"):
+        api.evaluate(run, report=run / "policy.onnx")
