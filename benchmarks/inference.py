@@ -26,7 +26,7 @@ from rl2mcu.codegen.export import export
 from rl2mcu.codegen.graph import Activation, Dense
 from rl2mcu.codegen.importers import load_actor
 from rl2mcu.codegen.kernels.measure import measure
-from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.render import with_bench
 from rl2mcu.errors import CheckError
 
 RANGE, TOLERANCE = 4.0, 1e-3
@@ -119,7 +119,7 @@ def ours(network, cpu, floating=False):
     )
     many = network.inputs(20_000)
     (twin := exported.controller()).reset(len(many))
-    files = {**exported.files, "bench.c": fill("bench.c.j2", name="policy")}
+    files = with_bench(exported.files, "policy")
     return files, network.error(many, twin.step(many))
 
 

@@ -12,7 +12,7 @@ from rl2mcu.codegen.fixed.table import table_bytes
 from rl2mcu.codegen.graph import Array
 from rl2mcu.codegen.importers.own_policy import import_policy
 from rl2mcu.codegen.kernels.measure import can_run, measure
-from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.render import with_bench
 from rl2mcu.controller import Controller
 from rl2mcu.errors import CheckError, InputError
 from rl2mcu.policy import Policy, Table
@@ -32,7 +32,7 @@ def policy_bytes(exported: Export) -> int:
     Portable C, and AVR's where its tools are missing, is sized as for a Cortex-M0+.
     """
     cpu = exported.cpu if can_run(exported.cpu) else "cortex-m0plus"
-    files = {**exported.files, "bench-entry.c": fill("bench.c.j2", name=exported.name)}
+    files = with_bench(exported.files, exported.name)
     actor = exported.actor
     return measure(files, cpu, np.zeros((1, actor.inputs)), actor.outputs).flash_bytes
 

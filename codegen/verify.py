@@ -10,7 +10,7 @@ from rl2mcu.codegen.fixed.program import Program
 from rl2mcu.codegen.graph import Array
 from rl2mcu.codegen.kernels.measure import can_run, measure
 from rl2mcu.codegen.ranges import Ports
-from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.render import with_bench
 from rl2mcu.codegen.trial import Trial, has_memory, play, to_fixed, to_real
 from rl2mcu.errors import CheckError
 
@@ -77,7 +77,7 @@ def on_target(
     ticks = min(_EMULATED_TICKS, 1 + _EMULATED_SOURCE_BYTES // sum(map(len, files.values())))
     inputs = trial.inputs.reshape(-1, trial.inputs.shape[-1])[:ticks]
     expected = play(twin, inputs[:, None])[:, 0]
-    sources = {**files, "bench-entry.c": fill("bench.c.j2", name=name)}
+    sources = with_bench(files, name)
     outputs = measure(sources, cpu, inputs, expected.shape[1]).outputs
     if not (np.abs(outputs - expected) <= (0 if allowed is None else allowed)).all():
         raise CheckError(f"the {cpu} code differs from its portable twin. {_OUR_FAULT}")

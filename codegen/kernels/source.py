@@ -7,21 +7,13 @@ from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rl2mcu.codegen.c import Code, initialiser
 from rl2mcu.codegen.kernels import tanh
 from rl2mcu.codegen.kernels.cpus import Cpu
 from rl2mcu.codegen.kernels.packing import GROUP, OFFSET, Words
 from rl2mcu.codegen.kernels.reference import Ending, Stage
-
-_templates = Environment(
-    loader=PackageLoader("rl2mcu.codegen.kernels"),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
+from rl2mcu.templates import templates
 
 
 @dataclass(frozen=True)
@@ -71,11 +63,9 @@ def _assembly(text: str, macro: bool = False) -> str:
     return " \\\n".join(lines) + "\n" if macro else "\n".join(lines) + "\n"
 
 
-_templates.filters["assembly"] = _assembly
-
-
 def render(template: str, **context: Any) -> str:
-    return _templates.get_template(template).render(context).strip()
+    kernels = templates("rl2mcu.codegen.kernels", "templates", assembly=_assembly)
+    return kernels.get_template(template).render(context).strip()
 
 
 def chain_code(

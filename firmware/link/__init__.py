@@ -3,11 +3,10 @@
 import zlib
 from importlib.resources import files
 
-import jinja2
-
 from rl2mcu.firmware import protocol
 from rl2mcu.firmware.protocol import Message, Record
 from rl2mcu.rig import Rig
+from rl2mcu.templates import templates
 
 
 def link_sources(rig: Rig) -> dict[str, str]:
@@ -37,12 +36,7 @@ def _read(name: str) -> str:
 
 def _render_header(rig: Rig) -> str:
     from_host = [m for m in protocol.MESSAGES if m.code >= protocol.FIRST_FROM_HOST]
-    template: jinja2.Template = jinja2.Template(
-        _read("protocol.h.j2"),
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    template = templates(__name__).get_template("protocol.h.j2")
     return template.render(
         constants={
             "version": protocol.VERSION,

@@ -13,7 +13,7 @@ from rl2mcu.codegen.export import Export
 from rl2mcu.codegen.fixed.table import table_bytes
 from rl2mcu.codegen.graph import Dense, Graph, Lookup
 from rl2mcu.codegen.kernels.measure import Measurement, can_run, link, measure
-from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.render import BENCH_ENTRY, with_bench
 from rl2mcu.codegen.trial import draw_trial, to_fixed
 from rl2mcu.codegen.verify import LARGEST_AVR_OBJECT
 from rl2mcu.firmware.boards import Board
@@ -149,12 +149,12 @@ def _steps(exported: Export, cpu: str) -> tuple[Measurement, Measurement]:
     actor = exported.actor
     trial = draw_trial(actor, exported.design.box, seed=2, share=0)
     inputs = trial.inputs.reshape(-1, actor.inputs)[:TIMED_INPUTS]
-    files = {**exported.files, "bench-entry.c": fill("bench.c.j2", name="policy")}
+    files = with_bench(exported.files, "policy")
     policy = measure(files, cpu, inputs, actor.outputs)
     if exported.program:
         return policy, policy
     integers = to_fixed(inputs, exported.design.ports.inputs).astype("<i4").view(np.float32)
-    return policy, measure(files | {"bench-entry.c": INTEGER_ENTRY}, cpu, integers, actor.outputs)
+    return policy, measure(files | {BENCH_ENTRY: INTEGER_ENTRY}, cpu, integers, actor.outputs)
 
 
 def _as_bounds_for_avr(arm: Demands, exported: Export) -> Demands:

@@ -4,8 +4,6 @@ import string
 from importlib.resources import files
 from typing import Protocol
 
-import jinja2
-
 from rl2mcu.codegen.c import comment
 from rl2mcu.firmware.kits import Kit, Memory
 from rl2mcu.firmware.link import link_sources
@@ -13,6 +11,7 @@ from rl2mcu.host.firmware_sources.drivers import driver_for
 from rl2mcu.host.firmware_sources.learning import learning_of
 from rl2mcu.host.firmware_sources.rig_header import positions, sections, storage_bytes
 from rl2mcu.rig import Rig
+from rl2mcu.templates import templates
 
 __all__ = [
     "PolicyCode",
@@ -76,12 +75,8 @@ def read_folder(path: str) -> dict[str, str]:
 
 def render(package: str, template: str, **context: object) -> str:
     """Users' text must pass through the filter `comment`, or `text` for a string literal."""
-    environment = jinja2.Environment(
-        trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters |= {"comment": comment, "text": _string_literal}
-    text = files(package).joinpath(template).read_text(encoding="utf-8")
-    return environment.from_string(text).render(context)
+    found = templates(package, comment=comment, text=_string_literal).get_template(template)
+    return found.render(context)
 
 
 def _string_literal(text: str) -> str:

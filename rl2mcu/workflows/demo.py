@@ -8,7 +8,7 @@ import numpy as np
 
 from rl2mcu.codegen.export import export
 from rl2mcu.codegen.kernels.measure import measure
-from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.render import with_bench
 from rl2mcu.errors import InputError
 from rl2mcu.files import write_whole
 from rl2mcu.firmware.protocol import Mode, State
@@ -71,7 +71,7 @@ def demo(output: str | Path = "runs/demo", *, seed: int = 0) -> Demonstrated:
     write_whole(policy, policy_file)
     for name, text in exported.files.items():
         write_whole(code / name, text)
-    files = {**exported.files, "bench-entry.c": fill("bench.c.j2", name=exported.name)}
+    files = with_bench(exported.files, exported.name)
     cost = measure(files, CPU, ride.readings[:TIMED_TICKS], actor.outputs)
     return Demonstrated(
         balanced_s=round(len(ride.readings) * task.rig.period, 6),

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from rl2mcu import __version__
 from rl2mcu.files import write_whole
+from rl2mcu.templates import templates
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,9 @@ class Section:
 
 
 def write_report(path: Path, title: str, sections: Iterable[Section]) -> None:
-    pages = Environment(
-        loader=PackageLoader(__name__, ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters["base64"] = lambda data: b64encode(data).decode()
-    page = pages.get_template("report.html.j2")
+    page = templates(__name__, base64=_base64).get_template("report.html.j2")
     write_whole(path, page.render(title=title, sections=sections, version=__version__))
+
+
+def _base64(data: bytes) -> str:
+    return b64encode(data).decode()

@@ -10,7 +10,7 @@ from rl2mcu.codegen.export import export
 from rl2mcu.codegen.fixed.table import ENCODINGS, table_bytes
 from rl2mcu.codegen.importers import load_actor
 from rl2mcu.codegen.kernels.measure import measure
-from rl2mcu.codegen.render import fill
+from rl2mcu.codegen.render import with_bench
 from rl2mcu.codegen.trial import play, to_fixed
 from rl2mcu.policy import Choice, Table
 from rl2mcu.trainer.task import load_task
@@ -72,7 +72,7 @@ def test_c_gives_the_cell_and_any_actions_command(tmp_path):
 def test_a_mega_reads_a_table_past_64_kb():
     policy = table_policy((20, 20, 20), 5)
     exported = export(load_actor(policy), cpu="avr", encoding="int16")
-    files = {**exported.files, "bench.c": fill("bench.c.j2", name="policy")}
+    files = with_bench(exported.files, "policy")
     measured = measure(files, "avr", every_cell(policy)[::97], 1)
     assert measured.flash_bytes > 80_000 and measured.ram_bytes < 16
     np.testing.assert_allclose(measured.outputs, best_commands(policy)[::97], atol=1e-6)
@@ -87,7 +87,7 @@ def test_the_motorcycles_table_fits_2_kb_and_500_cycles():
     files = export(load_actor(policy), cpu="cortex-m0plus").files
     inputs = np.random.default_rng(0).uniform(-1, 1, (60, 3)) * [0.08, 0.6, 900]
     built = {"cpu": "cortex-m0plus", "outputs": 1, "gcc": True, "flags": ["-O2"]}
-    floats = {**files, "bench.c": fill("bench.c.j2", name="policy")}
+    floats = with_bench(files, "policy")
     assert measure(floats, inputs=inputs, **built).flash_bytes <= 2048
     integers = to_fixed(inputs, task.rig.inputs).astype(np.int32).view(np.float32)
     assert measure({**files, "bench.c": INTEGER_BENCH}, inputs=integers, **built).cycles <= 500
