@@ -63,3 +63,20 @@ def test_budget_refuses_another_rig_s_task(run):
 def test_a_report_cannot_replace_the_policy(run):
     with pytest.raises(InputError, match=r"ends in \.html"):
         api.evaluate(run, report=run / "policy.onnx")
+
+
+def test_limits_and_ranges_changed_since_training_reach_the_firmware(run):
+    task = run / "careful.toml"
+    task.write_text(
+        'extends = "motorcycle"\n[limits.lean]\nhigh = 0.125\n[outputs.duty]\nhigh = 0.5\n'
+    )
+    generated = api.generate(run, run / "project", board="nano_33_iot", task=task, floating=True)
+    assert "The task's apply" in generated.notes[0]
+    headers = b"".join(path.read_bytes() for path in run.glob("project/src/**/*.h"))
+    assert f"{load_task(task).rig.hash:#010x}".encode() in headers
+    assert open_actor(run, task).high == [0.5]
+
+
+def test_a_period_in_milliseconds_is_caught():
+    with pytest.raises(InputError, match="give it in seconds"):
+        load_task("pendulum").changed({"period": 50})

@@ -1,12 +1,15 @@
 """The PlatformIO project that runs a policy on a board."""
 
+import re
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 from rl2mcu.errors import InputError
+from rl2mcu.files import write_whole
 from rl2mcu.firmware.boards import PLATFORM_VERSIONS, QUANSER, Board, board_named
 from rl2mcu.host.firmware_sources import PolicyCode, custom_functions, render
+from rl2mcu.host.firmware_sources.rig_header import positions
 from rl2mcu.host.platformio.edits import write_generation
 from rl2mcu.host.platformio.layout import POLICY_FOLDER, shared_files
 from rl2mcu.host.platformio.settings import SETTINGS_FILE, boards_of
@@ -16,6 +19,8 @@ from rl2mcu.rig import Rig
 DRIVERS = ("driver.c", "driver.cpp")
 UNFILLED_DRIVER = "my_rig.cpp"
 
+_SIGNAL = re.compile(r"\bRIG_(?:IN|OUT)_\w+")
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _CHIP_FILES = {"atmelsam": "samd21.cpp", "atmelavr": "avr.cpp"}
 
 
@@ -59,7 +64,9 @@ def _arduino_files(
     sketch = ["main.cpp", "sketch.h", _CHIP_FILES[board.chip.platform]]
     if kit:
         sketch.append("motorcycle_pins.cpp")
-    driver = {} if kit else _users_driver(task_file) or {UNFILLED_DRIVER: custom_functions(rig)}
+    driver = (
+        {} if kit else _users_driver(task_file, rig) or {UNFILLED_DRIVER: custom_functions(rig)}
+    )
     context = {
         "board": board,
         "platform_version": PLATFORM_VERSIONS[board.chip.platform],
@@ -78,11 +85,24 @@ def _arduino_files(
     }
 
 
-def _users_driver(task_file: str | Path | None) -> dict[str, str]:
+def _users_driver(task_file: str | Path | None, rig: Rig) -> dict[str, str]:
     if task_file is None or not (path := Path(task_file)).exists():
         return {}
     folder = path if path.is_dir() else path.parent
     found = [folder / name for name in DRIVERS if (folder / name).is_file()]
     if len(found) > 1:
         raise InputError(f"{folder} holds both {' and '.join(DRIVERS)}: keep one")
-    return {path.name: path.read_text(encoding="utf-8-sig", errors="replace") for path in found}
+    return {path.name: _read_driver(path, rig) for path in found}
+
+
+def _read_driver(path: Path, rig: Rig) -> str:
+    """Refused if it was written for other signals, as after they are renamed in the task."""
+    text, blank = path.read_text(encoding="utf-8-sig", errors="replace"), custom_functions(rig)
+    known = positions("IN", rig.readings) + positions("OUT", rig.outputs)
+    if gone := sorted(set(_SIGNAL.findall(_COMMENT.sub("", text))).difference(known)):
+        write_whole(fresh := path.with_name(f"{path.name}.new"), blank)
+        raise InputError(
+            f"{path} uses {', '.join(gone)}, but the rig's signals are {', '.join(known)}: "
+            f"use those names, or replace it with the blank driver that is now in {fresh}"
+        )
+    return text

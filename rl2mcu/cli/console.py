@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rl2mcu.cli.rig_options import PortOption, SetOption, by_name
-from rl2mcu.cli.shared import JsonOption, TaskOption, print_json
+from rl2mcu.cli.shared import JsonOption, NormalizeOption, OutputOption, TaskOption, print_json
 
 if TYPE_CHECKING:
     from rl2mcu.workflows.console import Console
@@ -24,6 +24,8 @@ def console(
     parameters: SetOption = None,
     http_port: Annotated[int, typer.Option(help="The page's port; else any free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
+    output: OutputOption = None,
+    normalize: NormalizeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """See, trim and train a rig from a web page, until Ctrl-C."""
@@ -43,6 +45,8 @@ def console(
         task=task,
         folder=folder,
         parameters=by_name(parameters),
+        output=output,
+        normalize=normalize,
         http_port=http_port,
         started=started,
     )

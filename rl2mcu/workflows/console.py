@@ -37,6 +37,8 @@ def console(
     task: str | Path | None = None,
     folder: str | Path | None = None,
     parameters: Numbers | None = None,
+    output: str | None = None,
+    normalize: str | Path | None = None,
     http_port: int = 0,
     started: Callable[[Console], None] = print,
 ) -> Console:
@@ -56,7 +58,7 @@ def console(
             actor, loaded = None, load_task(task) if task else None
             link = stack.enter_context(connect(port, loaded.rig if loaded else None))
         else:
-            actor, loaded = open_for_port(policy, task, port)
+            actor, loaded = open_for_port(policy, task, port, output=output, normalize=normalize)
             link = stack.enter_context(open_link(port, actor, loaded, parameters, real_time=True))
         exported = actor and export_for(link.identity, actor)
         station = Station(link, loaded or _built_in_task(link.rig), folder)

@@ -13,10 +13,16 @@ from rl2mcu.firmware.protocol import Reason
 from rl2mcu.host.bring_up.backup import Backup
 from rl2mcu.host.bring_up.upload import find_board, first_contact, upload
 from rl2mcu.host.link.link import Link
+from rl2mcu.host.platformio.project import UNFILLED_DRIVER
 from rl2mcu.host.quanser.program import Program
 from rl2mcu.terminal import say
 from rl2mcu.workflows.build import build
 from rl2mcu.workflows.generate import generate
+
+_NO_DRIVER = (
+    "The board has no driver for this rig, so it will not arm: give the --task that has "
+    "your driver beside it, or flash with -o DIR and fill in the functions there."
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,9 @@ def flash(
         raise InputError("the Quanser's program makes its own port: leave out --port")
     folder = project or cache_folder("projects") / board
     generated = generate(policy, folder, board=board, **options)
+    notes = generated.notes
+    if not project:  # the cache is no place for a user's work
+        notes = tuple(_NO_DRIVER if UNFILLED_DRIVER in note else note for note in notes)
     found = None if board == QUANSER else find_board(board_named(board), port)
     say(f"Building for the {board}.")
     built = build(generated.folder, offline=offline or board == QUANSER)
@@ -68,7 +77,7 @@ def flash(
         with first_contact(device) as link:
             _confirm(link, generated.hash)
             restored = backup is not None and backup.restore(link)
-            notes = generated.notes + built.warnings + _advice(link, backup, restored)
+            notes += built.warnings + _advice(link, backup, restored)
         on_failure.pop_all()
     return Flashed(
         board=board,

@@ -1,10 +1,12 @@
 """POLICY and --task, as every command understands them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rl2mcu.codegen.actor import Actor
 from rl2mcu.codegen.importers import load_actor
+from rl2mcu.codegen.importers.own_policy import import_policy
 from rl2mcu.errors import InputError
 from rl2mcu.policy import Policy
 from rl2mcu.trainer.task import Task, built_in_tasks, load_task, task_of
@@ -12,6 +14,11 @@ from rl2mcu.trainer.task.files import GYM
 
 if TYPE_CHECKING:
     import torch
+
+_RIG_CHANGED = (
+    "The task's ranges, limits or driver are not those that the policy learned with. "
+    "The task's apply: give the same --task to every command."
+)
 
 
 def open_actor(
@@ -22,13 +29,16 @@ def open_actor(
     normalize: str | Path | None = None,
     example: object = None,
 ) -> Actor:
-    """A run's folder stands for its policy. A `task` that the policy does not fit is refused."""
+    """The actor, on the rig of `task` if there is one. A run's folder stands for its policy."""
     if isinstance(policy, str | Path):
         policy = policy_path(policy)
     rig = load_task(task).rig if task else None
     actor = load_actor(policy, output=output, normalize=normalize, rig=rig, example=example)
-    if task and actor.policy:
-        task_of(actor.policy, task)
+    if actor.policy and task:
+        rig = task_of(actor.policy, task).rig  # refuses a task that the policy does not fit
+        if rig.hash != actor.policy.rig.hash:
+            moved = import_policy(replace(actor.policy, rig=rig), actor.origin)
+            return replace(moved, notes=(_RIG_CHANGED,))
     return actor
 
 

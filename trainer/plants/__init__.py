@@ -33,7 +33,7 @@ class Plant:
         defaults = {n: a.default for n, a in arguments.items() if a.default is not a.empty}
         for name, default in defaults.items():
             if name == "dt" or not isinstance(default, int | float):
-                raise InputError(f"plant {self.name}: only a number can be the default of {name!r}")
+                raise InputError(f"{self.name}(): only a number can be the default of {name!r}")
         self.parameters = {name: float(default) for name, default in defaults.items()}
         given = {"dt", "time", *defaults, *names(rig.outputs)}
         given |= {signal.name for signal in rig.inputs if signal.target}
@@ -71,17 +71,17 @@ class Plant:
             isinstance(name, str) and isinstance(value, Traced | int | float)
             for name, value in returned.items()
         ):
-            raise InputError(f"plant {self.name} must return a dict of names and single values")
+            raise InputError(f"{self.name}() must return a dict of names and single values")
         for name in self.states:
             if name not in returned:
                 raise InputError(
-                    f"plant {self.name} takes {name!r} but does not return it: return it if it is "
+                    f"{self.name}() takes {name!r} but does not return it: return it if it is "
                     f"a state, give it a default if it is a parameter, or use an output's name "
                     f"({', '.join(names(rig.outputs))})"
                 )
         for name in returned:
             if name in self._arguments and name not in self.states:
-                raise InputError(f"plant {self.name} returns {name!r}, which is not a state")
+                raise InputError(f"{self.name}() returns {name!r}, which is not a state")
         return returned
 
 

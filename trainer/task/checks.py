@@ -29,6 +29,8 @@ def check_task(task: "Task") -> None:
         return
     if not task.declared.rewards:
         raise ValueError('it has no reward: add [rewards.NAME] with formula = "..."')
+    if task.declared.period >= task.declared.episode.seconds:
+        raise ValueError("period: it outlasts an episode; give it in seconds, as 0.01 for 10 ms")
     _check_names(task)
     _check_starts(task)
     _check_formulas(task)

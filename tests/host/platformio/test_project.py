@@ -99,6 +99,16 @@ def test_a_driver_beside_the_task_takes_the_place_of_the_functions(tmp_path):
         write(tmp_path / "out", name="pendulum", task_file=tmp_path)
 
 
+def test_a_driver_for_other_signals_is_refused_and_a_blank_is_offered(tmp_path):
+    mine = "readings[RIG_IN_POSITION] = 1; // was RIG_IN_OLD\n"
+    (tmp_path / "driver.cpp").write_text(mine)
+    with pytest.raises(InputError, match="uses RIG_IN_POSITION, but"):
+        write(tmp_path / "out", name="pendulum", task_file=tmp_path)
+    assert (tmp_path / "driver.cpp").read_text() == mine
+    (tmp_path / "driver.cpp.new").replace(tmp_path / "driver.cpp")
+    write(tmp_path / "out", name="pendulum", task_file=tmp_path)
+
+
 @pytest.mark.parametrize(
     ("record", "words"),
     [
