@@ -23,7 +23,7 @@ class Allowances:
 # By chip, and by whether the rig is the motorcycle. A custom rig brings no Wire and no PWM.
 _FIXED = {
     ("samd21g18a", True): Allowances(flash=-400, ram=48, stack=560, micros=4700),
-    ("samd21g18a", False): Allowances(flash=-1700, ram=-560, stack=560, micros=300),
+    ("samd21g18a", False): Allowances(flash=-1800, ram=-560, stack=560, micros=300),
     ("atmega328p", True): Allowances(flash=1300, ram=20, stack=140, micros=3900),
     ("atmega328p", False): Allowances(flash=-2200, ram=-200, stack=140, micros=600),
     ("atmega2560", True): Allowances(flash=2300, ram=32, stack=140, micros=3900),
