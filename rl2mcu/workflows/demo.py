@@ -55,6 +55,7 @@ def demo(output: str | Path = "runs/demo", *, seed: int = 0) -> Demonstrated:
     policy, code, plot = (Path(output, name) for name in ("policy.onnx", "c", "balance.png"))
     if (policy.exists() or code.exists()) and not plot.exists():
         raise InputError(f"{output} holds files that no demo wrote: choose another folder")
+    Path(output).mkdir(parents=True, exist_ok=True)  # an unusable place is refused before training
     with TemporaryDirectory() as scratch:
         trained = train("motorcycle", scratch, seed=seed, report=False)
         actor, task = open_with_task(trained.policy)

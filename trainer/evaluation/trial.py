@@ -45,7 +45,7 @@ class Trial(ABC):
     @property
     def plotted(self) -> list[Signal]:
         rig = self.task.rig
-        return [signal for signal in rig.inputs if not signal.target][:6] + list(rig.outputs[:4])
+        return [*rig.inputs[:6], *rig.outputs[:4]]
 
     def baselines(self) -> dict[str, Controller]:
         return {}
