@@ -53,7 +53,7 @@ def budget(
     target, notes = board_named(board), []
     if isinstance(policy, str | Path) and is_task(policy):
         task, declared = task or policy, load_task(policy)
-        if not algo and (learn or "q" in declared.data):
+        if not algo and (learn or ("q" in declared.data and not declared.gym)):
             algo = "q"
             notes.append("This is for the task's grid: --algo ppo sizes its network.")
         policy, tolerance = untrained(declared, algo or "ppo"), _ANY_ERROR

@@ -15,6 +15,7 @@ class Bins(Declared):
     """The first and the last bin also take all that lies beyond them."""
 
     bins: int | None = Field(default=None, ge=1, le=MOST_BINS)
+    """By default, as many as suit the number of features."""
     low: float | None = None
     high: float | None = None
     """By default, the ends of the feature's range."""
@@ -32,20 +33,20 @@ class Bins(Declared):
         return written if isinstance(written, dict) else {"bins": written}
 
     @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.edges is None and self.bins is None:
-            raise ValueError("give a number of bins, or a list of edges")
+    def _edges_rise(self) -> Self:
         if any(above <= below for below, above in pairwise(self.edges or ())):
             raise ValueError("each edge must be above the one before")
         return self
 
-    def between(self, lowest: float, highest: float) -> Floats:
+    def between(self, lowest: float, highest: float, usual_bins: int) -> Floats:
         """The edges, for a feature with this range."""
         low = lowest if self.low is None else self.low
         high = highest if self.high is None else self.high
         if self.edges is None and low >= high:
             raise ValueError(f"low, {low:g}, must be below high, {high:g}")
-        edges = np.array(self._spread(low, high) if self.edges is None else self.edges, np.float32)
+        bins = self.bins or usual_bins
+        given = self._spread(low, high, bins) if self.edges is None else self.edges
+        edges = np.array(given, np.float32)
         if len(edges) and not lowest < edges[0] <= edges[-1] <= highest:
             raise ValueError(
                 f"its edges run from {edges[0]:g} to {edges[-1]:g}, but the feature stays within "
@@ -53,9 +54,8 @@ class Bins(Declared):
             )
         return edges
 
-    def _spread(self, low: float, high: float) -> Floats:
-        assert self.bins
-        shares = np.arange(1, self.bins) / self.bins
+    def _spread(self, low: float, high: float, bins: int) -> Floats:
+        shares = np.arange(1, bins) / bins
         if self.finer == 1:
             return (low * (1 - shares) + high * shares).astype(np.float32)
         if not low <= self.near <= high:

@@ -58,9 +58,9 @@ class QOnRig:
             np.where(fell & (ends == count), 0, settings.discount ** (ends - np.arange(count))),
         )
         self.table.tries += self._sums(new.entries, np.ones(count))
-        steps = Steps(*map(np.concatenate, zip(self._steps, new, strict=True)))
+        steps = Steps._make(map(np.concatenate, zip(self._steps, new, strict=True)))
         kept = _latest_of_each(steps.entries, settings.replay)
-        self._steps = Steps(*(column[kept] for column in steps))
+        self._steps = Steps._make(column[kept] for column in steps)
         self._count += count
 
     def learn(self, seconds: float, progress: float) -> dict[str, float]:

@@ -16,7 +16,7 @@ from rl2mcu.trainer.task import Task
 MOST_VALUES = 2**24
 MOST_ACTIONS = 255
 USUAL_LEVELS, USUAL_BINS, USUAL_CELLS = 5, 31, 20_000
-MOST_FEATURES_WITHOUT_A_GRID = 6
+MOST_UNSIZED_FEATURES = 6
 
 
 def _rows(written: Any) -> Any:
@@ -115,24 +115,21 @@ def is_symmetric(policy: Policy) -> bool:
 def _edges(task: Task, settings: QSettings) -> tuple[Floats, ...]:
     features = task.features
     _check_names("grid", settings.grid, task)
-    grid = settings.grid or _usual_grid(features.names)
+    grid = settings.grid or dict.fromkeys(features.names, Bins())
+    unsized = sum(bins.bins is None and bins.edges is None for bins in grid.values())
+    if unsized > MOST_UNSIZED_FEATURES:
+        raise ValueError(
+            f"grid: {unsized} features are too many for a table: give bins to a few of them in "
+            "[q.grid] and drop the rest, or use --algo ppo"
+        )
+    usual = min(USUAL_BINS, int(USUAL_CELLS ** (1 / len(grid))))
     edges = []
     for name, low, high in zip(features.names, features.low, features.high, strict=True):
         try:
-            edges.append(grid.get(name, Bins(bins=1)).between(float(low), float(high)))
+            edges.append(grid.get(name, Bins(bins=1)).between(float(low), float(high), usual))
         except ValueError as error:
             raise ValueError(f"grid.{name}: {error}") from None
     return tuple(edges)
-
-
-def _usual_grid(features: tuple[str, ...]) -> dict[str, Bins]:
-    if len(features) > MOST_FEATURES_WITHOUT_A_GRID:
-        raise ValueError(
-            f"grid: {len(features)} features are too many for a table: give bins to a few of "
-            "them in [q.grid], or use --algo ppo"
-        )
-    bins = min(USUAL_BINS, int(USUAL_CELLS ** (1 / len(features))))
-    return dict.fromkeys(features, Bins(bins=bins))
 
 
 def _head(task: Task, settings: QSettings) -> Choice:

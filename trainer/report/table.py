@@ -47,7 +47,7 @@ def table_map(policy: Policy, small: bool = False) -> bytes:
     best, visits = (array.reshape(*array.shape[:3], -1) for array in (best, visits))
     rest, depth = visits.sum(axis=(0, 1, 2)).argmax(), visits.shape[2]
     count = 1 if small else min(MOST_SLICES, depth)
-    slices = (2 * np.arange(count) + 1) * depth // (2 * count)
+    slices = np.arange(1, count + 1) * depth // (count + 1)
 
     png = BytesIO()
     with figure(2.8 if small else 3.4, png) as canvas:
@@ -67,7 +67,7 @@ def table_map(policy: Policy, small: bool = False) -> bytes:
 def _label(axes: Axes, features: list[tuple[str, Floats]], index: int) -> None:
     axes.set_yticks([])
     for axis, (name, edges) in zip((axes.xaxis, axes.yaxis), features, strict=False):
-        marked = np.unique(np.linspace(0, len(edges) - 1, min(len(edges), 4)).round()).astype(int)
+        marked = np.unique(np.linspace(0, len(edges) - 1, min(len(edges), 3)).round()).astype(int)
         axis.set_ticks(marked + 0.5, [f"{edge:.3g}" for edge in edges[marked]])
         axis.set_label_text(name)
     for name, edges in features[2:3]:

@@ -31,7 +31,7 @@ PPO_SETTINGS = {
     "learning_rate": 1e-3,
     "deviation": "learned",
 }
-Q_SETTINGS = {"steps": 500_000, "environments": 16, "final_learning_rate": 0.02}
+Q_SETTINGS = {"steps": 300_000, "environments": 16, "final_learning_rate": 0.02}
 
 
 def make(name: str) -> gymnasium.Env[Any, Any]:
@@ -53,7 +53,6 @@ def describe(name: str) -> Data:
         steps = (env.spec and env.spec.max_episode_steps) or USUAL_STEPS
         data: Data = {"name": name, "plant": GYM + name, "period": float(period)}
         data |= {"episode": {"seconds": steps * float(period)}, "ppo": PPO_SETTINGS}
-        data["q"] = Q_SETTINGS
         if isinstance(acts, Discrete) and acts.n > 1:
             values = [float(acts.start + index) for index in range(acts.n)]
             data["outputs"] = {"action": {"low": values[0], "high": values[-1]}}
@@ -62,7 +61,14 @@ def describe(name: str) -> Data:
             data["outputs"] = _signals("action", acts.low, acts.high)
         else:
             raise InputError(f"{name} acts in {acts}: wrap it as a bounded Box or a Discrete")
-        return data | {"inputs": _signals("observation", *_ranges(env, seen))}
+        inputs = _signals("observation", *_ranges(env, seen))
+        boundless = (seen.low < -UNBOUNDED) & (seen.high > UNBOUNDED)
+        # A table's bins belong where the values are, and not in the headroom.
+        grid = {
+            key: {end: at / HEADROOM for end, at in signal.items()} if is_open else {}
+            for (key, signal), is_open in zip(inputs.items(), boundless, strict=True)
+        }
+        return data | {"inputs": inputs, "q": Q_SETTINGS | {"grid": grid}}
 
 
 def _ranges(env: gymnasium.Env[Any, Any], space: Box) -> tuple[Any, Any]:

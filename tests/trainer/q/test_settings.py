@@ -61,7 +61,6 @@ def test_exploration_falls_for_its_time_and_then_stays():
         ({"grid": {"laen": 5}}, "did you mean 'lean'"),
         ({"grid": {"lean": [0.1, 0.0]}}, "above the one before"),
         ({"grid": {"lean": [-2, 2]}}, "q.grid.lean: .* check their units"),
-        ({"grid": {"lean": {"low": 0}}}, "give a number of bins"),
         ({"grid": {"lean": {"bins": 3, "low": 0.1, "high": 0}}}, "must be below"),
         ({"grid": {"lean": {"bins": 3, "finer": 2, "near": 1}}}, "must lie between"),
         ({"grid": {"lean": 0}}, "q.grid.lean"),
