@@ -124,7 +124,7 @@ def helicopter(folder, seeds):
     quanser = load_task("helicopter-quanser").declared.parameters
     for seed in seeds:
         start = simulated(folder, "helicopter", seed)
-        options = {"seed": seed, "start": start, "minutes": 15, "parameters": quanser}
+        options = {"seed": seed, "start": start, "minutes": 30, "parameters": quanser}
         trained = on_virtual("helicopter", folder / f"helicopter on the rig {seed}", **options)
         before, after = (tracking(policy, quanser) for policy in (start, trained.policy))
         cost, error, steady = (f"{a:.2f} → {b:.2f}" for a, b in zip(before, after, strict=True))

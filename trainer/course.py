@@ -62,8 +62,10 @@ def open_course(
     steps = run.recipe.get("step count") if steps is None else steps
     if algo not in LEARNERS:
         raise InputError(unknown("algorithm", algo, LEARNERS))
-    if seed < 0 or (steps is not None and steps < 1):
-        raise InputError("the seed must be at least 0, and the steps at least 1")
+    if seed < 0:
+        raise InputError("the seed must be at least 0")
+    if steps is not None and steps < 1:
+        raise InputError("the steps must be at least 1")
     if on_rig and task.gym:
         raise InputError(f"{task.name} has no reward that a rig could earn: write a task file")
     if run.recipe.get("on a rig", on_rig) != on_rig:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from rl2mcu.errors import CheckError, InputError
 from rl2mcu.files import write_whole
-from rl2mcu.policy import Choice, Policy
+from rl2mcu.policy import Choice, Network, Policy
 from rl2mcu.policy_file import save_policy
 from rl2mcu.terminal import progress_bar
 from rl2mcu.trainer.task import Task
@@ -66,6 +66,8 @@ class Run:
         self.metrics: list[dict[str, float]] = []
         self.state: State = {}
         """The learner's, if the run was resumed."""
+        if folder.is_file():
+            raise InputError(f"{folder} is a file, and a run is a folder: choose another name")
         if resume and self._checkpoint_path.exists():
             self._load()
         elif self._checkpoint_path.exists():
@@ -170,6 +172,17 @@ def check_start(policy: Policy, task: Task | Policy) -> None:
     ):
         if theirs != ours:
             raise InputError(f"the policy has {theirs}, but the task has {ours}: leave out --from")
+
+
+def network_to_train(policy: Policy, task: Task) -> Network:
+    """The actor of a policy that PPO or SAC is to go on from."""
+    check_start(policy, task)
+    if not isinstance(policy.actor, Network):
+        raise InputError("a network cannot go on from a Q-table: use --algo q")
+    *hidden, last = (layer.activation for layer in policy.actor.layers)
+    if last != "linear" or set(hidden) not in (set(), {"relu"}, {"tanh"}):
+        raise InputError("an actor with these activations cannot be trained on: leave out --from")
+    return policy.actor
 
 
 def _as_csv(rows: list[dict[str, float]]) -> str:

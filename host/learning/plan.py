@@ -1,5 +1,6 @@
 """A learner's behaviour in the forms that drive a rig: weights for the board, or a host's pilot."""
 
+import pickle
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,13 @@ class Plan:
 def make_plan(behaviour: Behaviour, code: Export | None) -> Plan:
     actor = load_actor(behaviour.policy)
     return Plan(behaviour, actor.graph, code.with_actor(actor).blob if code else None)
+
+
+def renewed(plan: Plan, behaviour: Behaviour, code: Export | None) -> Plan:
+    """A learner may keep its weights for many episodes, and quantising them is slow."""
+    if pickle.dumps(behaviour.policy.actor) == pickle.dumps(plan.behaviour.policy.actor):
+        return replace(plan, behaviour=behaviour)
+    return make_plan(behaviour, code)
 
 
 def code_on_board(identity: Identity, policy: Policy) -> Export | None:

@@ -13,7 +13,7 @@ import onnx
 from rl2mcu.errors import InputError
 from rl2mcu.firmware.protocol import Mode
 from rl2mcu.host.learning.attempt import LIMITS, Attempt, recordings
-from rl2mcu.host.learning.plan import Plan, code_on_board, make_plan
+from rl2mcu.host.learning.plan import Plan, code_on_board, make_plan, renewed
 from rl2mcu.host.learning.screening import screen
 from rl2mcu.host.link.conversation import Identity
 from rl2mcu.host.link.log import read_stretches
@@ -112,7 +112,7 @@ class Tutor:
         rows = [self._take_in(attempt) for attempt in attempts]
         passed = min(self._rig_seconds - before, LONGEST_STUDY)
         metrics = self._learner.learn(passed, min(self._rig_seconds / self._seconds, 1.0))
-        self._latest = make_plan(self._learner.behaviour(), self._code)
+        self._latest = renewed(self._latest, self._learner.behaviour(), self._code)
         self._run.seconds += time.perf_counter() - began
         self._run.metrics += [{**metrics, **row, "seconds": self._run.seconds} for row in rows]
         self._sound = True

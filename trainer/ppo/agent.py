@@ -19,7 +19,7 @@ from rl2mcu.trainer.ppo.network import FLOAT, TILE_COLUMNS, Integers, Net, new_n
 from rl2mcu.trainer.ppo.rollout import assess
 from rl2mcu.trainer.ppo.settings import PpoSettings
 from rl2mcu.trainer.ppo.update import Experience, Rules, update
-from rl2mcu.trainer.run import State, check_start
+from rl2mcu.trainer.run import State, network_to_train
 from rl2mcu.trainer.task import Task
 
 
@@ -38,7 +38,7 @@ class Agent:
         self.random, self._feature_names = random, task.features.names
         hidden, tanh = settings.hidden, settings.activation == "tanh"
         if start:
-            network = _trainable(start, task)
+            network = network_to_train(start, task)
             hidden = tuple(len(layer.bias) for layer in network.layers[:-1])
             actor_tanh = network.layers[0].activation == "tanh"
         else:
@@ -207,18 +207,6 @@ def _wiring(task: Task, hidden: Sequence[int], outputs: Integers) -> list[NDArra
     sees = np.array([np.isin(features, axis.features) for axis in task.axes])
     owners = [*(np.arange(width) * len(task.axes) // width for width in hidden), outputs]
     return [sees[owners[0]], *(above[:, None] == below for below, above in pairwise(owners))]
-
-
-def _trainable(policy: Policy, task: Task) -> Network:
-    check_start(policy, task)
-    actor = policy.actor
-    if not isinstance(actor, Network):
-        raise InputError("PPO cannot go on from a Q-table: use --algo q")
-    *hidden, last = (layer.activation for layer in actor.layers)
-    if last != "linear" or set(hidden) not in (set(), {"relu"}, {"tanh"}):
-        made_by = policy.training.get("algorithm", "the algorithm that made it")
-        raise InputError(f"PPO cannot go on from an actor with these activations: use {made_by}")
-    return actor
 
 
 def _layers(net: Net) -> list[tuple[Floats, Floats]]:

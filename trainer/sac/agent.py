@@ -18,7 +18,7 @@ from rl2mcu.policy import Activation, Layer, Mixing, Network, Policy
 from rl2mcu.rig import Floats, bounds
 from rl2mcu.trainer.ppo.settings import PpoSettings
 from rl2mcu.trainer.rig_learner import Recording
-from rl2mcu.trainer.run import State, check_start
+from rl2mcu.trainer.run import State, network_to_train
 from rl2mcu.trainer.sac.networks import Adam, forward, new_weights
 from rl2mcu.trainer.sac.replay import Replay
 from rl2mcu.trainer.sac.settings import SacSettings
@@ -56,7 +56,7 @@ class Agent:
         hidden = settings.hidden
         if hidden is None:
             hidden = tuple(len(task.axes) * width for width in ppo.hidden)
-        network = _trainable(start, task) if start else None
+        network = network_to_train(start, task) if start else None
         if network:
             hidden = tuple(len(layer.bias) for layer in network.layers[:-1])
             self._activation = network.layers[0].activation
@@ -186,13 +186,3 @@ class Agent:
         tensors = [*self._actor.tensors, *self._critics.tensors, *self._targets]
         arrays: State = {f"tensor{n}": tensor.detach().numpy() for n, tensor in enumerate(tensors)}
         return arrays | {"mean": self._mean, "scale": self._scale, "deviation": self.deviation}
-
-
-def _trainable(policy: Policy, task: Task) -> Network:
-    check_start(policy, task)
-    if not isinstance(policy.actor, Network):
-        raise InputError("SAC cannot go on from a Q-table: use --algo q")
-    *hidden, last = (layer.activation for layer in policy.actor.layers)
-    if last != "linear" or set(hidden) not in (set(), {"relu"}, {"tanh"}):
-        raise InputError("SAC cannot go on from an actor with these activations: leave out --from")
-    return policy.actor
