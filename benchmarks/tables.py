@@ -27,7 +27,7 @@ from rl2mcu.policy_file import load_policy
 from rl2mcu.trainer.evaluation import trial_for
 from rl2mcu.trainer.evaluation.record import REWARD, record
 from rl2mcu.trainer.q.learner import QLearner
-from rl2mcu.trainer.q.settings import blank_policy
+from rl2mcu.trainer.q.settings import QSettings, blank_policy
 from rl2mcu.trainer.simulation import Simulation
 from rl2mcu.trainer.task import load_task
 from rl2mcu.workflows.rigs import virtual_board
@@ -37,7 +37,7 @@ SEEDS = range(5)
 TRIAL_SEEDS = range(20)
 CPU = "cortex-m0plus"
 COMPILERS = {"GCC -Os": (True, ()), "GCC -O2": (True, ("-O2",)), "Clang -Os": (False, ())}
-BOARD_MINUTES = 20
+BOARD_MINUTES = QSettings().board_minutes
 MOTORCYCLE = load_task("motorcycle")
 
 
