@@ -164,7 +164,7 @@ def real_time(folder, _):
     for algo in ("ppo", "sac"):
         run = folder / f"real time {algo} {time.time_ns()}"
         with running("emulate", start) as emulator:
-            options = {"port": emulator.next_line()["port"], "on": "host", "minutes": 1.3}
+            options = {"port": emulator.next_line()["port"], "on": "host", "minutes": 1.6}
             trained = train("helicopter", run, algo=algo, start=start, report=False, **options)
         rig = trained.rig
         print(

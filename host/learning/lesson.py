@@ -65,7 +65,7 @@ class Lesson:
         self._uncounted_seconds = self._hindered_seconds = 0.0
         self._hindrance = Reason.NONE
         self._attempt: Attempt | None = None
-        self._just_tested, self._losses = False, 0
+        self._has_tested, self._losses = False, 0
         self._pilot: Pilot | None = None
         self._unstudied: list[Attempt] = []
         self._study: Future[News] | None = None
@@ -170,7 +170,7 @@ class Lesson:
             self.advice = _sentence(tick.hindrance)
 
     def _choose(self, news: News, running: bool) -> tuple[Step, Plan, float]:
-        if news.best_score is None and not (running and self._just_tested):
+        if news.best_score is None and not self._has_tested:  # the score may be on its way
             return Step.TEST, news.best, self._schedule.test_seconds
         step, seconds = self._schedule.next(self.rig_seconds, running)
         if step is Step.EXPLORE:
@@ -237,8 +237,8 @@ class Lesson:
     def _end(self, reason: Reason) -> None:
         if attempt := self._attempt:
             attempt.end(reason, self.rig_seconds)
-            self._just_tested = attempt.test and attempt.completed
-            if self._just_tested or not attempt.test:
+            if attempt.completed or not attempt.test:
+                self._has_tested |= attempt.test
                 seconds = attempt.ticks * self._task.rig.period
                 self._schedule = self._schedule.after(attempt.test, seconds, self.rig_seconds)
             self._unstudied.append(attempt)

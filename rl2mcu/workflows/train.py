@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rl2mcu.errors import InputError
+from rl2mcu.policy import Policy
 from rl2mcu.policy_file import load_policy
 from rl2mcu.terminal import say
 from rl2mcu.trainer.course import Course, open_course
@@ -61,7 +62,7 @@ def train(
         algo=algo,
         seed=seed,
         steps=steps,
-        start=load_policy(Path(start)) if start else None,
+        start=_starting_policy(start) if start else None,
         resume=resume,
         on_rig=port is not None,
     )
@@ -94,6 +95,12 @@ def train(
         reward=taught.best_test.reward if taught else last["reward"],
         rig=taught,
     )
+
+
+def _starting_policy(spec: str | Path) -> Policy:
+    from rl2mcu.workflows.opening import policy_path
+
+    return load_policy(policy_path(spec))
 
 
 def _learner(course: Course) -> Learner:
