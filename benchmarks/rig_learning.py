@@ -8,6 +8,7 @@ Each start from rest counts as 5 s of rig time. Run `real-time` on an idle machi
 import argparse
 import math
 import time
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,11 +17,14 @@ import numpy as np
 from rl2mcu import identify, train
 from rl2mcu.codegen.export import export
 from rl2mcu.codegen.importers import load_actor
+from rl2mcu.errors import CheckError
 from rl2mcu.firmware.protocol import Mode, State
 from rl2mcu.host.learning.schedule import RESET_SECONDS
+from rl2mcu.host.learning.screening import screen
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.link.log import LogWriter
 from rl2mcu.host.link.readiness import arm_when_ready
+from rl2mcu.policy_file import load_policy
 from rl2mcu.trainer.evaluation.helicopter import STEPS_DEGREES, HelicopterTrial
 from rl2mcu.trainer.evaluation.record import REWARD, record
 from rl2mcu.trainer.simulation import Simulation
@@ -122,8 +126,7 @@ def helicopter(folder, seeds):
     )
     print("|--:|--:|--:|--:|--:|--:|--:|--:|")
     quanser = load_task("helicopter-quanser").declared.parameters
-    for seed in seeds:
-        start = simulated(folder, "helicopter", seed)
+    for seed, start in islice(fit_to_fly(folder, seeds[0]), len(seeds)):
         options = {"seed": seed, "start": start, "minutes": 30, "parameters": quanser}
         trained = on_virtual("helicopter", folder / f"helicopter on the rig {seed}", **options)
         before, after = (tracking(policy, quanser) for policy in (start, trained.policy))
@@ -136,6 +139,18 @@ def helicopter(folder, seeds):
             f"| {volts.min():g} to {volts.max():g} |",
             flush=True,
         )
+
+
+def fit_to_fly(folder, first_seed):
+    """The seeds whose simulated policies may go on a rig. The others are reported."""
+    for seed in count(first_seed):
+        start = simulated(folder, "helicopter", seed)
+        try:
+            screen(load_task("helicopter"), load_policy(start))
+        except CheckError as refusal:
+            print(f"| {seed} | {refusal} |")
+        else:
+            yield seed, start
 
 
 def tracking(policy, parameters):

@@ -16,7 +16,7 @@ def screen(task: Task, policy: Policy) -> None:
     trial, controller = trial_for(task), FloatController(policy)
     assert isinstance(trial, PlantTrial)
     broken = [
-        f"{verdict.name} reaches {verdict.worst:.3g}, against {verdict.limit:.3g}"
+        f"{verdict.name} reaches {verdict.worst:g}, against {verdict.limit:g}"
         for verdict in trial.constraints(controller)
         if not verdict.held
     ]
