@@ -67,7 +67,7 @@ def trim_after_restoring(device, backup):
 
 
 def test_the_board_is_found_again_and_gets_its_settings_back(desk, monkeypatch):
-    device, backup = upload_by(desk.succeed, desk, monkeypatch)
+    device, backup, _ = upload_by(desk.succeed, desk, monkeypatch)
     assert device.endswith("ttyACM1")
     assert trim_after_restoring(device, backup) == pytest.approx(0.03)
 
@@ -77,14 +77,14 @@ def test_settings_outlive_an_upload_that_left_the_board_in_its_bootloader(
 ):
     with pytest.raises(CheckError):
         upload_by(desk.fail, desk, monkeypatch)
-    device, backup = upload_by(desk.succeed, desk, monkeypatch)
+    device, backup, _ = upload_by(desk.succeed, desk, monkeypatch)
     assert "in its bootloader" in capsys.readouterr().err
     assert trim_after_restoring(device, backup) == pytest.approx(0.03)
     assert Backup.kept(backup.serial_number) is None
 
 
 def test_settings_are_not_given_to_another_rig(desk, monkeypatch):
-    _, backup = upload_by(desk.succeed, desk, monkeypatch)
+    _, backup, _ = upload_by(desk.succeed, desk, monkeypatch)
     with connect(new_board("motorcycle-rev1")) as link:
         assert not backup.restore(link)
         assert link.trim() == 0
