@@ -83,6 +83,11 @@ def _knots(error: Callable[[int, int], float], start: int, stop: int, pieces: in
             for half in ((left, middle), (middle, right)):
                 heapq.heappush(worst, (-error(*half), *half))
     knots.sort()
+    # costs[k] is that of dropping knots[k + 1], so a join changes only its two neighbours'.
+    costs = list(map(error, knots, knots[2:]))
     while len(knots) > pieces + 1:
-        del knots[min(range(1, len(knots) - 1), key=lambda k: error(knots[k - 1], knots[k + 1]))]
+        cheapest = costs.index(min(costs))
+        del knots[cheapest + 1], costs[cheapest]
+        for k in range(max(cheapest - 1, 0), min(cheapest + 1, len(costs))):
+            costs[k] = error(knots[k], knots[k + 2])
     return knots

@@ -144,7 +144,7 @@ class _Lowering:
             with np.errstate(all="ignore"):
                 y = FUNCTIONS[op.function].numpy(x, op.alpha)
             most = 16 * self.reach[op]  # so far out, only a pole gets there
-            return np.clip(np.nan_to_num(y), -most, most)
+            return np.where(np.isnan(y), 0, y).clip(-most, most)
 
         pieces = STRAIGHT_PIECES.get(op.function, PIECES[self.bits[op]])
         return curve(source, function, (low, high), pieces, op.function)
