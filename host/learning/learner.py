@@ -283,7 +283,8 @@ class LessonLearner:
         selection, self._cut_short = self._selection, None
         if self._is_untested:
             selection.best = Candidate(policy)
-        selection.enter(policy, test, self._seconds - self._rig_seconds - RESET_SECONDS)
+        spare_seconds = self._seconds - self._rig_seconds - RESET_SECONDS
+        selection.enter(policy, test, spare_seconds, self._safety.plant.steadier)
         self._first_score = self._first_score or self._best_score()
         if episode.deployment.host_blob == self._first.host_blob and not self._is_blank:
             self._safety.trust(episode)

@@ -1,6 +1,7 @@
 """Which policy is the best, when any one test may have been lucky."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +13,9 @@ USUAL_TESTS = 3
 """Between two policies that have both stayed within the limits, if there is time."""
 CLEAR_MARGIN = 4
 """Lasting so many times as long as a policy that always fell is no luck."""
+
+Rehearsal = Callable[[Policy, Policy, float], Policy | None]
+"""Tells which of two policies falls less often in so many seconds, if that is plain."""
 
 
 @dataclass(frozen=True, order=True)
@@ -74,7 +78,9 @@ class Selection:
         failed_late = any(not t.survived for t in self._long(best) + self._long(challenger))
         return next_up, self.short if self._long(next_up) and not failed_late else self.whole
 
-    def enter(self, policy: Policy, test: PolicyTest, spare_seconds: float) -> None:
+    def enter(
+        self, policy: Policy, test: PolicyTest, spare_seconds: float, steadier: Rehearsal
+    ) -> None:
         """The test that was `due`, or else a new challenger's first."""
         if due := self.due():
             due[0].tests.append(test)
@@ -87,7 +93,9 @@ class Selection:
         both_survived = challenger.has_survived and best.has_survived
         needed = USUAL_TESTS if both_survived and has_time else FEWEST_TESTS
         best_is_known, tested = len(best.tests) >= needed, len(challenger.tests)
-        if self.score(challenger) > self.score(best):
+        is_tie = all(test.survived for test in best.tests + challenger.tests)
+        favoured = steadier(challenger.policy, best.policy, self.short) if is_tie else None
+        if favoured is challenger.policy if favoured else self.score(challenger) > self.score(best):
             if best_is_known and tested >= needed:
                 self.best, self.challenger = challenger, None
         elif tested < FEWEST_TESTS and not best.has_survived:

@@ -114,6 +114,13 @@ def judge(task: Task, runs: Sequence[LoggedRun], ticks: int | None = None) -> Ju
     return Judgement(measured, measured - errors, rms(errors), explained, typical, moves)
 
 
+def first_states(task: Task, runs: Sequence[LoggedRun]) -> Array:
+    """[runs, states], of those that are long enough to tell. Each began with its outputs off."""
+    ticks = 2 * SHORTEST_WINDOW
+    openings = [(seen[: ticks + 1], sent[:ticks]) for seen, sent in runs if len(sent) >= ticks]
+    return Fit(Predictor(task, {}), cut_windows(task, openings, ticks, 0, BUDGET), {}).starts
+
+
 def _noise_floor(predict: Predictor, fit: Fit, predicted: Floats, noise: Array) -> Array:
     """What even the true plant would miss by, as noise also spoils the start of each run."""
     noisy = predicted + noise[:, None] * np.random.default_rng(0).normal(size=predicted.shape)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl2mcu.codegen.verify.compiled import Follower
-from rl2mcu.errors import InputError
 from rl2mcu.host.control.controller import HostCode
 from rl2mcu.host.learning.deployment import Deployment
 from rl2mcu.host.learning.safety.filter import (
@@ -18,10 +17,8 @@ from rl2mcu.host.learning.safety.filter import (
     SafeSet,
     Thresholds,
 )
-from rl2mcu.host.recording.stretches import Stretch
 from rl2mcu.policy import Choice, Mixing
 from rl2mcu.rig import Floats, bounds, names
-from rl2mcu.trainer.identification import fit_plant
 from rl2mcu.trainer.simulation import Simulation
 from rl2mcu.trainer.task import Task
 from rl2mcu.trainer.training.rig_learner import Exploration
@@ -76,18 +73,11 @@ class SafetyRollouts:
         if self._survived.any():
             self.reach = np.quantile(calm.reach[0, self._survived], USUAL_REACH, axis=0)
 
-    def fit(self, stretches: list[Stretch]) -> bool:
-        """Draw the runs about the plant that fits what the rig did, if one does."""
-        task = self._task
-        try:
-            found = fit_plant(task, [(s.readings, s.commands) for s in stretches])
-        except InputError:  # too little was recorded
-            return False
-        if not found.doubt:
-            values = {name: e.value for name, e in found.fitted.items()}
-            ranges = {n: e.training_range for n, e in found.fitted.items() if n in task.ranges}
-            self._drawn = _draw_runs(task.changed({"parameters": values, "ranges": ranges}))
-        return not found.doubt
+    def redraw(self, fitted: Task) -> bool:
+        """Draw the runs about this plant, unless they are so already."""
+        if is_new := fitted is not self._drawn.task:
+            self._drawn = _draw_runs(fitted)
+        return is_new
 
     def levels(self, reach: Array) -> tuple[NDArray[np.intp], Flags]:
         """For each side of each limit, its level, and whether a rescue helps there at all.

@@ -1,6 +1,5 @@
 """Sets the safety filter's thresholds, caps the noise, and vets each new policy."""
 
-from collections import deque
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,9 +8,9 @@ import numpy as np
 from rl2mcu.host.control.controller import HostCode
 from rl2mcu.host.learning.deployment import Deployment
 from rl2mcu.host.learning.episode import EpisodeRecorder
+from rl2mcu.host.learning.known_plant import KnownPlant
 from rl2mcu.host.learning.safety.filter import LOOKAHEADS, Forecaster, SafeSet, Thresholds
 from rl2mcu.host.learning.safety.rollouts import SafetyRollouts
-from rl2mcu.host.recording.stretches import Stretch
 from rl2mcu.rig import Floats, bounds
 from rl2mcu.trainer.task import Task
 from rl2mcu.trainer.training.rig_learner import Exploration
@@ -19,8 +18,6 @@ from rl2mcu.trainer.training.run import Snapshot
 
 NOISE_CUT, MOST_CUTS = 0.7, 4
 """Each crossing of a guarded limit cuts the noise, but some must be left to learn from."""
-FITTED_STRETCHES = 32
-"""The plant is fitted to the newest so many, and again only once all of them are new."""
 
 
 class SafetyTuner:
@@ -35,16 +32,15 @@ class SafetyTuner:
         self._most_noise, self._cuts = np.inf, 0
         self._vetted: Deployment | None = None
         self._refused = b""
-        self._unfitted: deque[Stretch] = deque(maxlen=FITTED_STRETCHES)
-        self._was_fitted = False
+        self.plant = KnownPlant(task)
         self._untrusted: list[EpisodeRecorder] = []
         """Tests from before there was a plant to simulate."""
 
     def follow(self, model: Task) -> None:
         """Simulate this from now on. It is fitted to the rig already."""
         if model is not self._task:
-            self._task, self._was_fitted, tests, self._untrusted = model, True, self._untrusted, []
-            self._unfitted.clear()
+            self._task, tests, self._untrusted = model, self._untrusted, []
+            self.plant.follow(model)
             vars(self).pop("_rollouts", None)
             for test in tests:
                 self.trust(test)
@@ -101,7 +97,7 @@ class SafetyTuner:
 
     def review(self, episode: EpisodeRecorder) -> None:
         """Look further ahead after a rescue that left little room, and more so after a crossing."""
-        self._unfitted += episode.stretches
+        self.plant.review(episode)
         if episode.stretches and episode.failed:
             safe_set, readings = self._safe_set, _readings(episode)[episode.rescued_at or 0 :]
             furthest = safe_set.outward(readings).max(axis=0, initial=-np.inf)
@@ -128,11 +124,8 @@ class SafetyTuner:
 
     def _fit(self) -> bool:
         """A policy that has adapted to the rig may fail only because the plant is unlike it."""
-        if self._was_fitted and len(self._unfitted) < FITTED_STRETCHES:
-            return False
-        self._was_fitted, stretches = True, list(self._unfitted)
-        self._unfitted.clear()
-        return self._rollouts.fit(stretches)
+        fitted = self.plant.refit()
+        return bool(fitted and self._rollouts.redraw(fitted))
 
     def _size_of(self, noise: Exploration) -> float:
         """In spans of the outputs, or as the probability of a random action."""

@@ -9,15 +9,19 @@ import pytest
 from rl2mcu.arguments.policy import Request
 from rl2mcu.arguments.port import virtual_board
 from rl2mcu.codegen.importers import load_actor
-from rl2mcu.firmware.protocol import Mode
+from rl2mcu.controller import FloatController
+from rl2mcu.firmware.protocol import Mode, Reason
 from rl2mcu.host.control.real_time import run_episode
 from rl2mcu.host.learning.deployment import Deployer
+from rl2mcu.host.learning.episode import EpisodeRecorder
+from rl2mcu.host.learning.known_plant import KnownPlant
 from rl2mcu.host.learning.lesson import Lesson
 from rl2mcu.host.learning.safety.filter import Thresholds
 from rl2mcu.host.learning.safety.rollouts import SafetyRollouts
+from rl2mcu.host.learning.schedule import Phase
 from rl2mcu.host.link.link import connect
 from rl2mcu.host.link.readiness import arm_when_ready
-from rl2mcu.host.recording.stretches import stretches_of
+from rl2mcu.host.recording.stretches import Stretch
 from rl2mcu.policy import Layer, Network, Policy
 from rl2mcu.policy_file import load_policy
 from rl2mcu.trainer.task import load_task
@@ -27,6 +31,7 @@ from rl2mcu.workflows.train import train
 from tests.host.learning.test_lesson import UNCONSTRAINED, Spy, until
 from tests.support.own_rigs import cart
 from tests.support.served import linear_policy
+from tests.trainer.test_identification import recording
 
 
 def steering(task, stiffness, damping, bias=0.0):
@@ -78,13 +83,30 @@ def test_a_policy_is_vetted_on_the_plant_that_fits_the_rig(tmp_path):
     never = np.full((1, 1, 1), np.inf)
     assert not rollouts.passes(later, Thresholds(never, never))
 
+    episode, plant = EpisodeRecorder(start, Phase.EXPLORING, 500), KnownPlant(task)
     with connect(virtual_board(Request(load_actor(start.policy), rig))) as link:
-        ticks = []
         link.explore(1.0, hold=10)
         arm_when_ready(link, Mode.BOARD)
-        run_episode(link, 500, watch=ticks.append)
-    assert rollouts.fit(stretches_of(ticks))
+        run_episode(link, 500, watch=episode.add)
+    episode.end(Reason.NONE, 10)
+    plant.review(episode)
+    assert rollouts.redraw(plant.refit())
     assert rollouts.passes(later, Thresholds(never, never))
+
+
+def test_rehearsals_find_out_a_policy_that_falls_from_a_few_starts(tmp_path):
+    """With hardly any damping, a pull to 0.6 throws the cart off the rail from below 0.2."""
+    task = load_task(cart(tmp_path))
+    steady, other, rash = (steering(task, *x) for x in ((2, 2), (1, 2), (2, 0.1, 0.2)))
+    plant = KnownPlant(task.changed({"parameters": {"mass": 1.0}}))
+    for seed, position in enumerate((0.2, 0.4, 0.6, 0.7)):
+        run = recording(task, FloatController(steady), 200, 0.5, seed, start={"position": position})
+        stretches = [Stretch(0.0, seed, *run, Reason.NONE)]
+        plant.review(EpisodeRecorder(None, Phase.TESTING, 200, stretches=stretches))
+    assert plant.steadier(rash, steady, 3) is None, "nothing has gone wrong on this rig"
+    plant.review(EpisodeRecorder(None, Phase.EXPLORING, 200, rescued_at=1))
+    assert plant.steadier(rash, steady, 3) is plant.steadier(steady, rash, 3) is steady
+    assert plant.steadier(steady, other, 3) is None
 
 
 def test_targets_that_spin_a_helicopter_up_are_taken_back(learned):

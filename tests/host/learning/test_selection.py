@@ -8,7 +8,7 @@ WHOLE, SHORT = 20.0, 5.0
 FALL = (0.5, 0.6)
 
 
-def winner(old, new, spare_seconds=1000):
+def winner(old, new, spare_seconds=1000, steadier=None):
     """Each gives the seconds that it stays up and its reward a second, start after start."""
     luck, selection = (
         {"old": cycle(old), "new": cycle(new)},
@@ -20,7 +20,7 @@ def winner(old, new, spare_seconds=1000):
         seconds = min(lasts, planned)
         early = min(seconds, SHORT)
         start = PolicyTest(planned, seconds, early * reward, (seconds - early) * reward)
-        selection.enter(name, start, spare_seconds)
+        selection.enter(name, start, spare_seconds, lambda *_: steadier)
 
     for name in ("old", "new"):
         test(name, WHOLE)
@@ -45,6 +45,19 @@ def winner(old, new, spare_seconds=1000):
 )
 def test_one_lucky_test_decides_nothing(old, new, best):
     assert winner(old, new)[0] == best
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "steadier", "best"),
+    [
+        ([(20, 0.9)], [(20, 0.99)], "old", "old"),
+        ([(20, 0.99)], [(20, 0.9)], "new", "new"),
+        ([(20, 0.9)], [(20, 0.99), FALL], "new", "old"),
+        ([(20, 0.99), FALL], [(20, 0.9)], "old", "new"),
+    ],
+)
+def test_a_model_counts_before_the_reward_but_after_a_fall_on_the_rig(old, new, steadier, best):
+    assert winner(old, new, steadier=steadier)[0] == best
 
 
 def test_with_no_time_left_a_challenger_is_still_tested_again():
