@@ -1,8 +1,10 @@
 import json
+import runpy
 
 import numpy as np
 import pytest
 from scipy.integrate import odeint
+from scipy.signal import lfilter
 
 from rl2mcu import identify, new, train
 from rl2mcu.controller import FloatController
@@ -353,3 +355,49 @@ def test_one_noisy_step_with_a_long_tail_is_enough(tmp_path):
     np.savetxt(log := tmp_path / "step.csv", rows, header="speed volts", comments="")
     fitted = identify(log, task=tmp_path, output=tmp_path / "mine.toml").parameters
     assert (fitted["gain"].value, fitted["lag"].value) == pytest.approx((40, 0.3), rel=0.1)
+
+
+TWO_MASSES = """
+def plant(x, v, y, w, force, m=1.0, big=2.0, k=30.0, c=3.0, d=0.8):
+    pull = k * (x - y)
+    return {"x": v, "v": (force - pull - c * v) / m, "y": w, "w": (pull - d * w - 8 * y) / big}
+"""
+TANKS = """
+def plant(x, y, force, gain=0.15, a=2.0, b=1.5):
+    return {"x": 25 * gain * force - a * x, "y": 0.1 * a * x - b * y}
+"""
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("source", [TWO_MASSES, TANKS], ids=["two masses", "tanks"])
+def test_the_true_equations_suffice_for_two_steps_with_hidden_states(tmp_path, source, seed):
+    (tmp_path / "plant.py").write_text(source)
+    (tmp_path / "task.toml").write_text("""
+        plant = "plant.py:plant"
+        period = 0.02
+        inputs.y = { low = -3.0, high = 3.0 }
+        outputs.force = { low = -10.0, high = 10.0 }
+    """)
+    plant, random = runpy.run_path(tmp_path / "plant.py")["plant"], np.random.default_rng(seed)
+    truth = np.multiply(plant.__defaults__, random.uniform(0.75, 1.3, len(plant.__defaults__)))
+    states = load_task(tmp_path).plant.states
+    state, rows = np.zeros(len(states)), []
+    for force in np.repeat([0, random.uniform(3, 7), random.uniform(0, 2)], [20, 180, 200]):
+        state = odeint(
+            lambda x, _, u: [*plant(*x, u, *truth).values()], state, (0, 0.02), (force,)
+        )[1]
+        rows.append((state[states.index("y")] + random.normal(0, 0.005), force))
+    np.savetxt(log := tmp_path / "steps.csv", rows, header="y force", comments="")
+    found = identify(log, task=tmp_path, output=tmp_path / "mine.toml")
+    assert found.equations_suffice
+    assert found.rms_error["y"] < 0.006
+
+
+def test_a_few_steps_are_not_taken_for_feedback(tmp_path):
+    task = load_task(pendulum(tmp_path, "whole"))
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        sent = np.repeat(random.uniform(-2, 2, 3), random.integers(20, 200, 3))[:, None]
+        seen = lfilter([0.02], [1, -0.98], np.vstack([[0], sent]), axis=0)
+        seen += random.normal(0, 0.01, seen.shape)
+        assert not is_sent_in_its_row(task, [(seen, sent)], delay=2)

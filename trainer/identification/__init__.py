@@ -42,13 +42,15 @@ class Identification:
     """RMS of the equations on what they were fitted to, for each measured signal."""
     fault: str | None = None
     """Of the rig or its logs, which no plant should hide."""
+    is_too_short: bool = False
+    """The equations fit the whole logs, and miss the part held back only for want of it."""
 
     @property
     def doubt(self) -> str | None:
         """Why the fit must not be used, and what to do."""
         if self.fault:
             return self.fault
-        if not self.judgement.moves.any():
+        if not self.judgement.moves.any() or (self.is_too_short and not self.judgement.is_usable):
             return TOO_LITTLE
         if not self.judgement.is_usable:
             return UNEXPLAINED if self.equations else UNLEARNED
@@ -56,7 +58,8 @@ class Identification:
 
     @property
     def equations_suffice(self) -> bool:
-        return bool(self.equations and self.equations.suffices and "learned" not in self.changes)
+        suffice = self.is_too_short or (self.equations and self.equations.suffices)
+        return bool(suffice and "learned" not in self.changes)
 
     @property
     def delay(self) -> float:
@@ -96,7 +99,7 @@ def identify_plant(
 
     fit = _Equations(task, runs, check)
     found, alone = fit.found, fit.found.judgement
-    if found.fault or alone.explains(EXACT):
+    if found.fault or found.is_too_short or alone.explains(EXACT):
         return found
     if not alone.suffices and (name := _reversed_output(task, runs, check, alone)):
         return replace(
@@ -137,18 +140,22 @@ class _Equations:
         undetermined = {
             u.name: u.nominal for u in search.unknowns if not (u.name in fitted or u.is_suspected)
         }
-        self.judged = having(task, {name: estimate.value for name, estimate in fitted.items()})
-        self.rest, self.held = (runs, check) if check else hold_back(self.judged, runs)
-        if not check:
-            self.judged = having(task, search.values_from(self.rest))
+        whole = having(task, {name: estimate.value for name, estimate in fitted.items()})
+        self.rest, self.held = (runs, check) if check else hold_back(whole, runs)
+        self.judged = whole if check else having(task, search.values_from(self.rest))
         judgement, fault = judge(self.judged, self.held), None
+        is_too_short = not (check or judgement.suffices) and (
+            (search.fit.leaves_only_noise and search.fit.ticks >= 2 * judgement.ticks)
+            or judge(whole, self.held, judgement.ticks).explains(CLOSE)
+        )
         if (delay := fitted["delay"].value) > LONGEST_DELAY + 0.5:
             fault = (
                 f"the delay is {delay:.0f} ticks, and a task can have {LONGEST_DELAY}: check the "
                 "log's timing, or give the task a longer period"
             )
+        errors = search.fit.errors_rms
         self.found = Identification(
-            tables(fitted), judgement, judgement, fitted, undetermined, search.fit.errors_rms, fault
+            tables(fitted), judgement, judgement, fitted, undetermined, errors, fault, is_too_short
         )
 
 

@@ -18,8 +18,13 @@ from rl2mcu.trainer.identification.windows import SHORTEST_WINDOW, Array, Window
 
 PARAMETER_NUDGE, STATE_NUDGE = 0.02, 3e-3
 MOST_STEPS = 15
+BOLD, PLAIN_GAIN = 1e-6, 1.0
+"""A hidden state may be far larger than its guess. So a start also tries a step with this share of
+the pull towards where it is, and takes that if it halves the cost and saves so much more."""
 MISFIT = 0.05
 """The share of a window's own motion that it may miss by, and still count in full."""
+WHITE = 0.65
+"""The share of the squared errors that must be new in each tick, for them to be taken for noise."""
 FINEST_NOISE = 1e-5
 """Of the range of a signal with no resolution: finer, and rounding would pass for information."""
 FAR_OFF = 1e4
@@ -85,9 +90,14 @@ class Fit:
         """Fit the starts alone."""
         costs, damping = self._costs(), np.full(len(self.windows), 1e-5)
         for _ in range(MOST_STEPS):
-            before, following = self.starts, self._eliminated(self._columns(0), damping)[1]
-            self.starts = before + following[..., 0] * self._state_scale
-            is_lower = (lowered := self._costs()) < costs
+            before, columns, scale = self.starts, self._columns(0), self._state_scale
+            usual, bold = (self._eliminated(columns, damping, pull)[1] for pull in (1, BOLD))
+            self.starts = leapt = before + bold[..., 0] * scale
+            after_leap, self.starts = self._costs(), before + usual[..., 0] * scale
+            lowered = self._costs()
+            leaps = after_leap < lowered / 2 - PLAIN_GAIN
+            self.starts = np.where(leaps[:, None], leapt, self.starts)
+            is_lower = (lowered := np.where(leaps, after_leap, lowered)) < costs
             is_going = np.where(is_lower, lowered < 0.9 * costs, lowered > 1.1 * costs + 1)
             self.starts = np.where(is_lower[:, None], self.starts, before)
             costs, damping = np.minimum(lowered, costs), damping * np.where(is_lower, 0.1, 100)
@@ -128,6 +138,7 @@ class Fit:
         self.errors_rms = rms(errors)
         self.missed = float(np.mean(size / np.maximum(rms(motion[None]), size)))
         unlike = np.minimum((rms(np.diff(trusted, axis=0)) / size) ** 2 / 2, 1)
+        self.leaves_only_noise = bool(unlike.min() >= WHITE)
         self.misfit = size**2 * (1.05 - unlike)
         independent = np.clip(unlike / (2 - unlike), min(FEWEST_SAMPLES / self.ticks, 1), 1)
         self._weights = (np.sqrt(independent) / size)[:, None] * self._trust
@@ -206,14 +217,17 @@ class Fit:
         spans = np.diag(np.subtract(*np.split(moves[1:], 2)))
         return np.asarray(self._weighed(kept) / np.append(1, spans))
 
-    def _eliminated(self, columns: Array, damping: Array | float) -> tuple[Array, Array]:
+    def _eliminated(
+        self, columns: Array, damping: Array | float, pull: float = 1
+    ) -> tuple[Array, Array]:
         """The products of the columns that are not the starts', and how the starts follow those."""
         products, count = columns.transpose(0, 2, 1) @ columns, self.starts.shape[1]
         shared, own = slice(-count), slice(-count, None)
         states = products[:, own, own]
         # The pull on a start shrinks with its window's weight, or a poor one could never mend.
-        pull = self._trust[:, None, None] ** 2 + states * (np.reshape(damping, (-1, 1, 1)) + 1e-12)
-        following = np.linalg.solve(states + np.eye(count) * pull, products[:, own, shared])
+        held = pull * self._trust[:, None, None] ** 2
+        held = held + states * (np.reshape(damping, (-1, 1, 1)) + 1e-12)
+        following = np.linalg.solve(states + np.eye(count) * held, products[:, own, shared])
         return products[:, shared, shared] - products[:, shared, own] @ following, following
 
     def _step(self, columns: Array, damping: float) -> None:

@@ -77,13 +77,18 @@ def judge(task: Task, runs: Sequence[LoggedRun], ticks: int | None = None) -> Ju
     judgement's `ticks` to compare with it."""
     predict, skipped = Predictor(task, {}), unsettled_ticks(task, {})
 
+    recorded = max((len(sent) for _, sent in runs), default=0) - skipped
+    # The more states one reading must reveal, the longer that takes.
+    hidden = len(task.states) - len(task.measured)
+    revealing = min(SHORTEST_WINDOW * hidden // len(task.measured), recorded // 2)
+
     def started(ticks: int) -> Fit:
-        before = max(ticks // 3, SHORTEST_WINDOW)
+        before = max(ticks // 3, SHORTEST_WINDOW, revealing)
         windows = cut_windows(task, runs, before + ticks, skipped, BUDGET, before, ticks // 4)
         return Fit(predict, windows, {}, before)
 
     if ticks is None:
-        room = (max((len(sent) for _, sent in runs), default=0) - skipped) * 2 // 3
+        room = recorded * 2 // 3
         scales = time_scales(task, runs)
         longest = max(min(max(scales), room), 1)
         probe = started(max(longest // 8, SHORTEST_WINDOW))
@@ -101,7 +106,7 @@ def judge(task: Task, runs: Sequence[LoggedRun], ticks: int | None = None) -> Ju
     bends = short_way(signals, np.diff(measured, 2, axis=0))
     noise = np.maximum(np.minimum(rms(bends) / 6**0.5, rms(errors[: fit.ticks])), fit.finest)
     motion = rms(short_way(signals, measured[fit.ticks :] - measured[fit.ticks - 1]), axis=0)
-    floor = _noise_floor(predict, fit, measured - errors, noise)
+    floor = _noise_floor(predict, fit, noise)
     measured, errors = measured[fit.ticks :], errors[fit.ticks :]
     usual, by_run = np.maximum(rms(motion[None]), noise), rms(errors, axis=0)
     # One run that blew up must not outweigh all the others.
@@ -121,8 +126,10 @@ def first_states(task: Task, runs: Sequence[LoggedRun]) -> Array:
     return Fit(Predictor(task, {}), cut_windows(task, openings, ticks, 0, BUDGET), {}).starts
 
 
-def _noise_floor(predict: Predictor, fit: Fit, predicted: Floats, noise: Array) -> Array:
-    """What even the true plant would miss by, as noise also spoils the start of each run."""
+def _noise_floor(predict: Predictor, fit: Fit, noise: Array) -> Array:
+    """What even the true plant would miss by, as a few noisy ticks tell each run's start poorly.
+    It is found on runs that the plant itself makes, as like the measured ones as it can."""
+    predicted = fit.windows.measured - Fit(predict, fit.windows, {}).errors()
     noisy = predicted + noise[:, None] * np.random.default_rng(0).normal(size=predicted.shape)
     twin = Fit(predict, replace(fit.windows, measured=noisy.astype(np.float32)), {}, fit.ticks)
     by_run = np.nan_to_num(rms(twin.errors(len(noisy))[fit.ticks :], axis=0))

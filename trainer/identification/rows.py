@@ -30,7 +30,8 @@ def is_sent_in_its_row(task: Task, runs: Sequence[LoggedRun], delay: float) -> b
     if free.sum() < 4 * earlier.shape[1]:
         return False
     sides = earlier[free], np.hstack([earlier, readings])[free]
-    for sent in commands[free].T:
+    answers = (spans[free, -len(low) :, -1] != spans[free, -len(low) :, -2]).mean(axis=0) > 1 - MOST
+    for sent in commands[free].T[answers]:  # a few steps are no feedback
         without, within = (_unexplained(sent, causes) for causes in sides)
         if within + 1e-3 * sent.std() < TELLING * without:
             return True

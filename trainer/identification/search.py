@@ -168,11 +168,13 @@ class Search:
 
     def _hold(self) -> None:
         """Put back the task's value of each loose unknown that the fit can do without."""
-        needed, spread = {self.unknowns[0]}, Spread(self._in_stretches())
+        needed, spread, free = {self.unknowns[0]}, Spread(self._in_stretches()), self.fit
+        # A price is that in short windows, where a hidden start can make up for much. So the long
+        # ones must agree, as far as they can tell: two poor fits also differ by their weights.
+        most = WORTHWHILE if free.leaves_only_noise else TELLING
         while loose := [u for u in spread.loose(self._task.ranges) if u not in needed]:
             unknown, held = loose[0], self._fitted(spread.holding(loose[0]))
-            # Two fits also differ by their weights, which must not decide what costs nothing.
-            is_free = spread.price(unknown) < 1 and _saving(held, self.fit) < TELLING
+            is_free = spread.price(unknown) < 1 and _saving(held, free) < most
             if is_free or self._is_as_good(held):
                 self.fit = held
                 spread = Spread(self._in_stretches())
