@@ -20,7 +20,7 @@ from rl2mcu.trainer.report import Section, check_report_path, write_report
 from rl2mcu.trainer.shrinking.exams import Marks
 from rl2mcu.trainer.shrinking.search import Attempt, Search, merit
 
-CONFIRMATIONS = 3
+CONFIRMATIONS = 4
 _OF_THE_C = ("board", "cpu", "floating", "max_bytes", "precise", "tolerance")
 
 
@@ -161,9 +161,7 @@ def _described(
     is_kept = bool(actor.policy and policy.actor is actor.policy.actor)
     weights = original.weights if is_kept else exported.actor.graph.weights
     if marks.losses:
-        verdict = (
-            f"The best policy that fits does worse than the original: {'; '.join(marks.losses)}."
-        )
+        verdict = f"The best policy that fits falls short: {'; '.join(marks.losses)}."
     elif is_kept:
         verdict = "No smaller policy was found that does as well, so this is the original."
     elif exam.closed_loop:

@@ -1,3 +1,6 @@
+import random
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -7,6 +10,12 @@ import rl2mcu
 from rl2mcu.controller import FloatController
 from rl2mcu.errors import CheckError, InputError
 from rl2mcu.policy_file import load_policy
+from rl2mcu.rig import bounds
+from rl2mcu.trainer.shrinking.exams import exam_for
+from rl2mcu.trainer.shrinking.lessons import played
+from rl2mcu.trainer.shrinking.student import gentle
+from rl2mcu.trainer.task import load_task
+from tests.support.served import linear_policy
 
 ROWS = np.random.default_rng(0).uniform(-1, 1, (1500, 3)).astype(np.float32)
 
@@ -42,6 +51,44 @@ def test_a_gymnasium_actor_keeps_its_return(tmp_path):
         while not (arrived or late):
             seen, _, arrived, late, _ = environment.step(int(policy.step(seen[None])[0, 0]))
         assert arrived
+
+
+class Tightrope(gymnasium.Env):
+    """One step, which fails 3 times in 10 at best, and more often with a push. Each push has its
+    own luck, as in a chaotic plant."""
+
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.episode = seed or 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        luck = random.Random(f"{self.episode} {action[0]}").random()
+        return np.zeros(1, np.float32), float(luck > 0.3 + abs(action[0])), True, False, {}
+
+
+gymnasium.register("Tightrope-v0", Tightrope, max_episode_steps=1, disable_env_checker=True)
+
+
+@pytest.mark.parametrize(("push", "passes"), [(1e-6, range(16, 21)), (0.11, range(2))])
+def test_scatter_neither_hides_a_loss_nor_invents_one(push, passes):
+    def pushing(x):
+        return SimpleNamespace(reset=lambda _: None, step=lambda seen: np.full_like(seen, x))
+
+    exams = (exam_for(load_task("gym:Tightrope-v0"), pushing(0), seed) for seed in range(20))
+    assert sum(not exam.sit(pushing(push), paper=1).losses for exam in exams) in passes
+
+
+def test_a_gentle_student_nears_its_limits_smoothly():
+    policy = linear_policy("helicopter")
+    low, high = bounds(policy.rig.outputs)
+    seen = np.random.default_rng(0).uniform(*bounds(policy.rig.inputs), (200, 4)).astype("f4")
+    plain, softer = (played(FloatController(x), seen[None])[0] for x in (policy, gentle(policy)))
+    inside, (middle, half) = (plain > low) & (plain < high), ((high + low) / 2, (high - low) / 2)
+    due = middle + 0.9 * half * np.tanh((plain - middle) / half)
+    assert inside.any() and softer[inside] == pytest.approx(due[inside], abs=1e-3)
+    assert (abs(softer - middle) < 0.901 * half).all()
 
 
 def test_with_only_observations_it_matches_actions_and_says_so(tmp_path, recording):
@@ -85,7 +132,7 @@ def test_a_limit_that_costs_something_is_told(tmp_path, recording):
         rl2mcu.shrink(actor, file, calibrate=recording, max_bytes=100)
     assert not file.exists()
     shrunk = rl2mcu.shrink(actor, file, calibrate=recording, max_bytes=900)
-    assert not shrunk.passed and shrunk.score < 0.97 and "does worse" in shrunk.verdict
+    assert not shrunk.passed and shrunk.score < 0.97 and "falls short" in shrunk.verdict
     rl2mcu.generate(file, tmp_path / "c", max_bytes=900)
 
 

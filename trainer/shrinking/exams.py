@@ -1,5 +1,6 @@
 """Whether a student does as well as the original, on runs that both are given."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cache
@@ -27,8 +28,10 @@ TELLING_RUNS = 100
 """A loss within two standard errors of a mean over so many runs is allowed too."""
 HOPE = 0.7
 """Standard errors. A student that lags by more sits no more of a paper."""
-SURE = 3
-"""Standard errors by which a student must clear its mark to pass on fewer than TELLING_RUNS."""
+SURE = 2
+"""Standard errors by which a student must clear its mark to be confirmed."""
+MOST_RUNS = 800
+"""That a confirmation takes, where returns scatter so widely that fewer cannot tell."""
 STRICTER = 0.5
 """The search allows this share of each loss, so that what it finds is seldom a lucky pass."""
 CLOSE = 0.05
@@ -50,13 +53,15 @@ class Marks:
 
 
 class Exam(ABC):
-    """Paper 0 is the search's. Each other holds runs that are on no other paper."""
+    """Paper 0 is the search's. The others confirm, and hold none of its runs."""
 
     method: ClassVar[str] = (
         "The generated C was compared with the original in closed loop, on {runs:,} simulated "
         "episodes that the search did not see."
     )
     closed_loop: ClassVar[bool] = True
+    is_quick = True
+    """Whether the search's paper can afford TELLING_RUNS."""
 
     def __init__(self, original: Controller) -> None:
         self.original = original
@@ -86,6 +91,9 @@ class GymExam(Exam):
         self._parts = [(first, self._returns(original, first, watched=True))]
         affordable = int(self.FEWEST / self.spent)
         self._episodes = min(max(affordable, self.FEWEST * self.PARTS // 2), RUNS)
+        self.is_quick = self._episodes >= TELLING_RUNS
+        self._confirming = max(self._episodes, TELLING_RUNS // 4)
+        self._unseen = cache(self._unseen_part)
         self._idle = float(self._returns(Idle(task.rig), first).mean())
         size = max(self._episodes // self.PARTS, self.FEWEST)
         for _ in range(self._episodes // size - (size == self.FEWEST)):
@@ -95,45 +103,49 @@ class GymExam(Exam):
     def sit(self, student: Controller, paper: int = 0) -> Marks:
         """Where the original earns the same in every episode, as by lasting it out, a slow drift
         would cost a student nothing. Then a few much longer episodes count too."""
-        marks = self._marks(student, paper)
+        marks = self._confirmed(student, paper) if paper else self._searched(student)
         if marks.losses or np.ptp(np.concatenate([returns for _, returns in self._parts])):
             return marks
         seeds = self._seeds(max(self._episodes // self.LONGER, self.FEWEST))
         theirs = self._returns(self.original, seeds, times=self.LONGER)
         ours = self._returns(student, seeds, watched=not paper, times=self.LONGER)
-        long, when = _by_return(ours, theirs, self._idle, paper), f"{self.LONGER} times as long"
+        long = _by_return(ours, theirs, self._idle, _strictness(paper))
+        when = f"{self.LONGER} times as long"
         marks.losses.extend(f"in episodes {when}, {loss}" for loss in long.losses)
         marks.table.append([f"In episodes {when}", *long.table[0][1:]])
         return marks
 
-    def _marks(self, student: Controller, paper: int) -> Marks:
-        if paper:
-            return self._confirmed(student, paper)
+    def _searched(self, student: Controller) -> Marks:
         self._parts.append(self._parts.pop(0))  # so that students are seen from all the starts
         ours = theirs = np.zeros(0)
         for seeds, returns in self._parts:
             ours = np.append(ours, self._returns(student, seeds, watched=True))
             theirs = np.append(theirs, returns)
-            hope = HOPE * _standard_error(ours - theirs)
-            if _by_return(ours + hope, theirs, self._idle, paper).losses:
+            if _room(ours, theirs, self._idle, STRICTER) < -HOPE * _standard_error(ours - theirs):
                 break
-        return _by_return(ours, theirs, self._idle, paper)
+        return _by_return(ours, theirs, self._idle, STRICTER)
 
     def _confirmed(self, student: Controller, paper: int) -> Marks:
-        """A slow environment's few runs may tell little, and then it gets more."""
-        ours = theirs = np.zeros(0)
-        while len(ours) < TELLING_RUNS:
-            seeds = self._seeds(self._episodes)
-            ours = np.append(ours, self._returns(student, seeds, watched=True))
-            theirs = np.append(theirs, self._returns(self.original, seeds))
-            doubt = _standard_error(ours - theirs)
-            at_worst, at_best = (
-                _by_return(ours + errors * doubt, theirs, self._idle, paper)
-                for errors in (-SURE, HOPE)
+        """Until it is sure to pass, or unlikely to become so. Fewer than TELLING_RUNS would miss a
+        rare fall. Where runs are slow, the first students get few, as the next may be plainer."""
+        most = min(max(TELLING_RUNS * 2 ** (paper - 1), 4 * self._episodes), MOST_RUNS)
+        ours, theirs, spent = np.zeros(0), np.zeros(0), self.spent
+        for part in range(math.ceil(most / self._confirming)):
+            seeds, returns = self._unseen(part)
+            ours, theirs = (
+                np.append(ours, self._returns(student, seeds)),
+                np.append(theirs, returns),
             )
-            if at_best.losses or not at_worst.losses:
+            room, doubt = _room(ours, theirs, self._idle), _standard_error(ours - theirs)
+            is_sure = len(ours) >= TELLING_RUNS and room >= SURE * doubt
+            if is_sure or room + HOPE * doubt < SURE * doubt * np.sqrt(len(ours) / most):
                 break
-        return _by_return(ours, theirs, self._idle, paper)
+        self.spent = spent  # which is the search's to spend
+        return _by_return(ours, theirs, self._idle, sure=SURE)
+
+    def _unseen_part(self, _: int) -> tuple[list[int], Returns]:
+        seeds = self._seeds(self._confirming)
+        return seeds, self._returns(self.original, seeds)
 
     def _seeds(self, count: int) -> list[int]:
         """Training's are below 2³¹, and those of `evaluate` a little above."""
@@ -176,7 +188,8 @@ class PlantExam(Exam):
         if ours.returns is None or theirs.returns is None:
             marks = Marks(ours.figures[trial.share], theirs.figures[trial.share], RUNS, [])
         else:
-            marks = _by_return(ours.returns, theirs.returns, self._idle(paper), paper)
+            idle, sure = self._idle(paper), SURE * bool(paper)
+            marks = _by_return(ours.returns, theirs.returns, idle, _strictness(paper), sure)
         for key, figure in trial.shown.items():
             new, old = ours.figures[key], theirs.figures[key]
             before, after = map(figure.form.format, (old, new))
@@ -281,11 +294,21 @@ def _spans(values: Floats) -> Floats:
     return np.array([high - low or 0.02 * (abs(low) or 1) for low, high in ends], np.float32)
 
 
-def _by_return(ours: Returns, theirs: Returns, idle: float, paper: int) -> Marks:
-    new, old = float(ours.mean()), float(theirs.mean())
+def _room(ours: Returns, theirs: Returns, idle: float, strictness: float = 1) -> float:
+    """By how much a mean return is above the least that is allowed."""
+    old = theirs.mean()
     luck = 2 * min((ours - theirs).std(ddof=1), theirs.std(ddof=1)) / np.sqrt(TELLING_RUNS)
-    allowed = _strictness(paper) * max(LOSS * min(abs(old), abs(old - idle)), luck)
-    losses = [f"its mean return is {new:.4g}, against {old:.4g}"] * (not new >= old - allowed)
+    return float(ours.mean() - old + strictness * max(LOSS * min(abs(old), abs(old - idle)), luck))
+
+
+def _by_return(
+    ours: Returns, theirs: Returns, idle: float, strictness: float = 1, sure: float = 0
+) -> Marks:
+    new, old, room = float(ours.mean()), float(theirs.mean()), _room(ours, theirs, idle, strictness)
+    loss = f"its mean return is {new:.4g}, against {old:.4g}"
+    if room >= 0:
+        loss += f", and {len(ours)} runs that scatter so widely cannot rule out a larger loss"
+    losses = [loss] * (not room >= sure * _standard_error(ours - theirs))
     shown = (f"{x.mean():.4g} ± {_standard_error(x):.2g}" for x in (theirs, ours))
     return Marks(new, old, len(ours), losses, [["Mean return", *shown]])
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl2mcu.controller import FloatController
-from rl2mcu.policy import Policy
-from rl2mcu.trainer.shrinking.exams import Exam, Marks
+from rl2mcu.policy import Mixing, Policy
+from rl2mcu.rig import bounds
+from rl2mcu.trainer.shrinking.exams import LOSS, Exam, Marks
 from rl2mcu.trainer.shrinking.lessons import Examples, Teacher
-from rl2mcu.trainer.shrinking.student import Form, Student
+from rl2mcu.trainer.shrinking.student import Form, Student, gentle
 
 Hidden = tuple[int, ...]
 
@@ -29,6 +30,11 @@ UNIT_COST = 8
 ROUNDS = 5
 RETRIES = (2, 1, 3)
 """Sizes so far below the smallest that passed get a fresh start, with all the examples since."""
+STRIDE = 1.7
+"""Where runs are slow, a size that was not confirmed is followed by one so many times as large."""
+SATURATED, LEAD = 0.1, 2
+"""If this share of the original's commands is at a limit, students also sit the exam gently, until
+one manner is so many wins ahead."""
 FITTING, EFFORT = 0.03, 5
 """Of a round and of a search, as `Exam.spent` counts. Past that it settles for what it has."""
 
@@ -53,16 +59,14 @@ class Search:
         seed: int,
         show: Callable[[float, str], None],
     ) -> None:
-        def cost(hidden: Hidden) -> int:
-            return form.weights(hidden) + UNIT_COST * sum(hidden)
-
         self.form, self._exam, self._show = form, exam, show
-        self.shapes = [x for x in sorted(SHAPES, key=cost) if form.weights(x) <= most_weights]
+        self.shapes = [x for x in sorted(SHAPES, key=self._cost) if form.weights(x) <= most_weights]
         """From the fastest to the slowest."""
         self.tried: dict[Hidden, Attempt] = {}
         """The best of each shape."""
         self._examples, self._learned = Examples(teacher, form.rig, form.features), 0
         self._random, self._before = np.random.default_rng(seed), exam.spent
+        self._gentle_lead = 0 if self._may_be_gentle() else -LEAD
 
     def passing(self) -> Iterator[Attempt]:
         """The smallest that passes, and then larger ones in case it fails on another paper."""
@@ -71,18 +75,22 @@ class Search:
         while (step := next(steps, 0)) and self._has_time:
             if first >= step and self._passes(self.shapes[first - step]):
                 first, steps = first - step, iter(RETRIES)
+        least = 0.0
         for hidden in self.shapes[first:]:
+            if (cost := self._cost(hidden)) < least:
+                continue
             has_passed = hidden in self.tried and not self.tried[hidden].marks.losses
-            if has_passed or (self._has_time and self._passes(hidden)):
+            if has_passed or self._passes(hidden):
                 yield self.tried[hidden]
+            if not (self._has_time and self._exam.is_quick):
+                least = STRIDE * cost
 
     def attempt(self, hidden: Hidden) -> Attempt:
         layers = "-".join(map(str, self.form.widths(hidden)))
         self._show(min((self._exam.spent - self._before) / EFFORT, 1) * 0.9, f"trying {layers}")
         student = Student(self.form, hidden, self._all_examples(), self._random)
         for _ in range(ROUNDS if self._has_time else 2):
-            policy = student.learn()
-            new = Attempt(hidden, policy, self._exam.sit(FloatController(policy)))
+            new = self._sat(hidden, student.learn())
             self.tried[hidden] = max(self.tried.get(hidden, new), new, key=merit)
             self._all_examples()
             self._exam.spent += FITTING
@@ -105,6 +113,28 @@ class Search:
             return self.tried[hidden].policy
         return Student(self.form, hidden, self._all_examples(), self._random).learn()
 
+    def _sat(self, hidden: Hidden, policy: Policy) -> Attempt:
+        def sat(policy: Policy) -> Attempt:
+            return Attempt(hidden, policy, self._exam.sit(FloatController(policy)))
+
+        if abs(self._gentle_lead) >= LEAD:
+            return sat(gentle(policy) if self._gentle_lead > 0 else policy)
+        plain, other = sat(policy), sat(gentle(policy))
+        wins = _gain(other) > _gain(plain) + LOSS * abs(plain.marks.original_score)
+        self._gentle_lead += 1 if wins else -1
+        return other if wins else plain
+
+    def _may_be_gentle(self) -> bool:
+        if not (
+            self.form.is_free and self._exam.closed_loop and isinstance(self.form.head, Mixing)
+        ):
+            return False
+        commands, (low, high) = self._all_examples().commands, bounds(self.form.rig.outputs)
+        return bool(np.mean((commands <= low) | (commands >= high)) >= SATURATED)
+
+    def _cost(self, hidden: Hidden) -> int:
+        return self.form.weights(hidden) + UNIT_COST * sum(hidden)
+
     def _passes(self, hidden: Hidden) -> bool:
         return not self.attempt(hidden).marks.losses
 
@@ -120,5 +150,8 @@ class Search:
 
 
 def merit(attempt: Attempt) -> tuple[bool, int, float]:
-    marks = attempt.marks
-    return not marks.losses, marks.runs, marks.score - marks.original_score
+    return not attempt.marks.losses, attempt.marks.runs, _gain(attempt)
+
+
+def _gain(attempt: Attempt) -> float:
+    return attempt.marks.score - attempt.marks.original_score

@@ -40,6 +40,8 @@ RARE, HEADROOM = 0.001, 0.25
 lie beyond, plus so many deviations."""
 LEAST_VARIANCE = 0.1
 """Of any mix of features, after each is scaled to 1. Less would call for weights that cancel."""
+GENTLE = 0.9
+"""Of each output's range, that a gentle student uses."""
 _BENDS: dict[str, Callable[[Array], Array]] = {"relu": lambda x: x.clip(0), "tanh": np.tanh}
 
 
@@ -165,6 +167,19 @@ class Student:
             )
         a, b, c = (np.ascontiguousarray(x, np.float32) for x in (inputs, targets, limits))
         return a, b, c
+
+
+def gentle(policy: Policy) -> Policy:
+    """It nears the outputs' limits smoothly. An actor that was trained with noise stayed short of
+    them on average, and may do worse when it runs without that noise."""
+    network, head, (low, high) = policy.actor, policy.head, bounds(policy.rig.outputs)
+    assert isinstance(network, Network)
+    assert isinstance(head, Mixing)
+    (*hidden, last), half, middle = network.layers, (high - low) / 2, (low + high) / 2
+    weight = head.matrix @ last.weight / half[:, None]
+    bias = (head.matrix @ last.bias + head.offset - middle) / half
+    network = replace(network, layers=(*hidden, Layer(weight, bias, "tanh")))
+    return replace(policy, actor=network, head=Mixing(np.diag(GENTLE * half), middle))
 
 
 def _only(features: Features, kept: Integers) -> Features:
