@@ -43,6 +43,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # redirected on Windows, it lacks most of Unicode
     try:
         status = app(prog_name="rl2mcu", standalone_mode=False)
+    except KeyboardInterrupt:  # before typer has begun to catch it
+        status = INTERRUPTED
     except Rl2mcuError as error:
         _fail(str(error), error.exit_status, **error.findings)
     except OSError as error:
