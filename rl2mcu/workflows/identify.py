@@ -33,7 +33,7 @@ class Identified:
     """What the equations miss, or the whole plant, if that was learned."""
     parameters: dict[str, Estimate]
     undetermined: dict[str, float]
-    """Left at these values, as the data cannot fix them."""
+    """Taken to have these values, as the data cannot fix them."""
     rms_error: dict[str, float]
     """Of the equations on what they were fitted to, for each measured signal."""
     check_error: dict[str, float]

@@ -401,3 +401,27 @@ def test_a_few_steps_are_not_taken_for_feedback(tmp_path):
         seen = lfilter([0.02], [1, -0.98], np.vstack([[0], sent]), axis=0)
         seen += random.normal(0, 0.01, seen.shape)
         assert not is_sent_in_its_row(task, [(seen, sent)], delay=2)
+
+
+def test_plants_drawn_from_the_ranges_of_a_step_test_are_like_the_rig(tmp_path):
+    """Such a log fixes the product of `power` and `couple` far better than either."""
+    (tmp_path / "plant.py").write_text(
+        "def plant(core, heat, u, power=37.0, lag=9.3, couple=0.024, loss=0.009):\n"
+        "    return {'core': (power * u - core + heat) / lag,\n"
+        "            'heat': (core - heat) * couple - heat * loss}"
+    )
+    (tmp_path / "task.toml").write_text("""
+        plant = "plant.py:plant"
+        period = 1.0
+        inputs.heat = { low = -20.0, high = 100.0 }
+        outputs.u = { low = 0.0, high = 1.0 }
+    """)
+    plant, sent = runpy.run_path(tmp_path / "plant.py")["plant"], np.arange(300) >= 15
+    rise = odeint(lambda x, _: [*plant(*x, 0.8, 30, 12, 0.02, 0.012).values()], [0, 0], range(286))
+    heat = np.r_[np.zeros(14), rise[:, 1]] + np.random.default_rng(0).normal(0, 0.1, 300)
+    np.savetxt(log := tmp_path / "step.csv", np.c_[heat, 0.8 * sent], header="heat u", comments="")
+    found = identify(log, task=tmp_path, output=tmp_path / "mine.toml")
+    drawn = Simulation(load_task(found.task), 100, draw_parameters=True)
+    for _ in range(285):
+        drawn.step(np.full((100, 1), 0.8))
+    assert drawn["heat"] == pytest.approx(rise[-1, 1], rel=0.25)

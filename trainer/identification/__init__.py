@@ -16,7 +16,7 @@ from rl2mcu.trainer.task import Task
 from rl2mcu.trainer.task.declaration import LONGEST_DELAY
 from rl2mcu.trainer.task.files import extended
 
-BETTER, FAR_BETTER = 0.8, 0.5
+BETTER, BETTER_IN_ALL, FAR_BETTER = 0.8, 0.67, 0.5
 """Shares of the equations' error, that a rival must come below."""
 EXACT, CLOSE = 0.999, 0.99
 """Shares of the motion: where nothing is left to learn, and where no fitted value is bent."""
@@ -37,7 +37,7 @@ class Identification:
     """Likewise of its equations alone, if it has any."""
     fitted: dict[str, Estimate] = field(default_factory=dict)
     undetermined: dict[str, float] = field(default_factory=dict)
-    """Left at these values: the data say little of them, or only of their ratio to another."""
+    """Taken to have these values: the data say little of them, or only in ratio to another."""
     errors: Array | None = None
     """RMS of the equations on what they were fitted to, for each measured signal."""
     fault: str | None = None
@@ -109,17 +109,20 @@ def identify_plant(
     # What the equations miss may have bent their values, and then the task's own are better.
     bases = [(found, fit.judged)] if alone.is_usable else []
     if not alone.explains(CLOSE):
-        unfitted = Identification({}, alone, alone, errors=found.errors)
+        kept = {name: task.parameters[name] for name in task.plant.parameters}
+        unfitted = Identification({}, alone, alone, undetermined=kept, errors=found.errors)
         delay = {"delay": found.fitted["delay"]}
         late = replace(unfitted, changes=tables(delay), fitted=delay)
         bases += [(base, task.changed(base.changes)) for base in (unfitted, late)]
-    best, least = found, FAR_BETTER if alone.suffices else BETTER
+    best, least = found, BETTER
     for base, judged in bases:
         with suppress(InputError):
             learned = learn_plant(judged, fit.rest)
             judgement = judge(judged.changed(learned), fit.held, alone.ticks)
             plain = alone if base is found else judge(judged, fit.held, alone.ticks)
-            if judgement.ratio(alone) < least and judgement.ratio(plain) < BETTER:
+            is_needed = not alone.suffices or judgement.ratio(alone) < FAR_BETTER
+            is_needed |= bool((judgement.errors < BETTER_IN_ALL * alone.errors).all())
+            if is_needed and judgement.ratio(alone) < least and judgement.ratio(plain) < BETTER:
                 learned = learned if check else learn_plant(task.changed(base.changes), runs)
                 best = replace(base, changes=base.changes | learned, judgement=judgement)
                 least = BETTER * judgement.ratio(alone)
@@ -140,6 +143,7 @@ class _Equations:
         undetermined = {
             u.name: u.nominal for u in search.unknowns if not (u.name in fitted or u.is_suspected)
         }
+        undetermined |= {name: e.value for name, e in fitted.items() if not e.deviation}
         whole = having(task, {name: estimate.value for name, estimate in fitted.items()})
         self.rest, self.held = (runs, check) if check else hold_back(whole, runs)
         self.judged = whole if check else having(task, search.values_from(self.rest))
@@ -150,8 +154,8 @@ class _Equations:
         )
         if (delay := fitted["delay"].value) > LONGEST_DELAY + 0.5:
             fault = (
-                f"the delay is {delay:.0f} ticks, and a task can have {LONGEST_DELAY}: check the "
-                "log's timing, or give the task a longer period"
+                f"the best fit's delay is {delay:.0f} ticks, and a task can have {LONGEST_DELAY}: "
+                "check the equations and the log's timing, or give the task a longer period"
             )
         errors = search.fit.errors_rms
         self.found = Identification(

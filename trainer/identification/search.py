@@ -192,15 +192,17 @@ class Search:
         return self.fit if is_short else self._fitted(self.fit.at, self._spread_ticks)
 
     def _deviations(self) -> Array:
+        def with_held(fit: Fit, ticks: int) -> Spread:
+            held = {u: 0.0 for u in self.unknowns if not (u in fit.at or u.is_suspected)}
+            return Spread(self._started(fit.at | held, ticks, self._runs, BUDGET) if held else fit)
+
+        # Stretches of a short log lose most of what it tells, and mere noise needs no such test.
+        if self.fit.leaves_only_noise and self._ticks > self._spread_ticks:
+            return with_held(self.fit, self._ticks).doubts([self.fit.coordinates])
         short, ticks = self._in_stretches(), self._spread_ticks
-        held = {u: 0.0 for u in self.unknowns if not (u in short.at or u.is_suspected)}
-        spread = Spread(
-            self._started(short.at | held, ticks, self._runs, BUDGET) if held else short
-        )
         # Where the equations miss something, fits in windows of other lengths differ too.
         shorter = self._fitted(short.at, max(ticks // 2, SHORTEST_WINDOW))
-        apart = np.ptp([fit.coordinates for fit in (self.fit, short, shorter)], axis=0)
-        return np.asarray(np.hypot(spread.deviations_of(short.at), apart / 2))
+        return with_held(short, ticks).doubts([x.coordinates for x in (self.fit, short, shorter)])
 
 
 def having(task: Task, values: Mapping[str, float]) -> Task:

@@ -1,6 +1,6 @@
 """How far fits to different stretches of the logs differ, and so which unknowns the logs fix."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ PLAIN = 3.5
 """Deviations, beyond which a difference is no chance: Student's t for 99 % and those stretches."""
 LOOSEST, UNSEEN = 0.1, 0.3
 """Deviations of a coordinate: below which the data fix it, and above which they hardly show it."""
+TANGLED, WILDEST = 3, 0.5
+"""A range is tangled if the others' doubt makes it so many times as wide, and if its end, with the
+others unchanged, would miss this share of the rig's motion."""
 MOST_ENTANGLED = 300
 """A change of several unknowns that shows so many times less than each alone is rounding."""
 
@@ -30,6 +33,8 @@ class Spread:
         sizes, changes = np.linalg.eigh(total / np.outer(alone, alone))
         seen = alone[:, None] * changes * np.sqrt(sizes * (sizes > MOST_ENTANGLED**-2))
         self._information = seen @ seen.T
+        self._effects = fit.missed * alone / np.sqrt(fit.cost())
+        """Of a step of 1 in each coordinate, as a share of the motion."""
 
     def loose(self, ranged: Collection[str]) -> list[Unknown]:
         """In the order in which to hold them: suspects, then those with no range, then masses and
@@ -41,7 +46,7 @@ class Spread:
             is_term = isinstance(unknown, Term)
             return not unknown.is_suspected, unknown.name in ranged, is_term, distance
 
-        deviations = zip(self._at, self.deviations_of(self._at), strict=True)
+        deviations = zip(self._at, self._deviations(np.ones(len(self._at), bool)), strict=True)
         return sorted((unknown for unknown, x in deviations if x > LOOSEST), key=rank)
 
     def holding(self, unknown: Unknown) -> dict[Unknown, float]:
@@ -55,24 +60,48 @@ class Spread:
         moved = self._coordinates - [others.get(u, 0.0) for u in self._at]
         return float(moved @ self._information @ moved)
 
-    def deviations_of(self, fitted: Collection[Unknown]) -> Array:
-        """Holding an unknown must not hide the doubt that it casts on these. Only one that the
-        data hardly show is taken as known, and these are then right in proportion to it."""
-        free = is_fitted = np.array([unknown in fitted for unknown in self._at])
-        for index in np.flatnonzero(~is_fitted):
-            wider = free | (np.arange(len(free)) == index)
-            if self._covariance(wider, prior=1e-3).diagonal()[wider[:index].sum()] < UNSEEN**2:
-                free = wider
-        return np.asarray(self._deviations(free)[is_fitted[free]])
+    def doubts(self, fits: Sequence[Array]) -> Array:
+        """The deviation of each unknown that these fits have, which are the first. One fit alone
+        is doubted only for its noise. It is 0 for an unknown that must be taken as known.
 
-    def _deviations(self, free: NDArray[np.bool_]) -> Array:
-        """A jackknife: the fits with one stretch left out are each one of Newton's steps away."""
+        Holding an unknown must not hide the doubt that it casts on the others, unless the data
+        hardly show it. But training draws each on its own, and so would draw plants quite unlike
+        the rig from wide ranges that are tangled together.
+        """
+        count, places = len(fits[0]), np.arange(len(self._at))
+        free, moves = places < count, np.pad(fits, [(0, 0), (0, len(places) - count)])
+        for index in places[count:]:
+            wider = free | (places == index)
+            if self._covariance(wider, prior=1e-3).diagonal()[-1] < UNSEEN**2:
+                free = wider
+
+        def among(free: NDArray[np.bool_]) -> Array:
+            following = (moves * ~free) @ self._information[:, free] @ self._covariance(free)
+            apart, doubts = np.ptp(moves[:, free] + following, axis=0), np.zeros(len(places))
+            doubts[free] = np.hypot(self._deviations(free, len(fits) > 1), apart / 2)
+            return doubts
+
+        alone = sum(among(places == index) for index in places)
+        while True:
+            doubts = among(free)
+            tangled = (doubts > TANGLED * alone) & (PLAIN * doubts * self._effects > WILDEST)
+            tangled[0] = False  # the delay
+            if not tangled[:count].any():
+                return doubts[:count]
+            held = free & (places >= count)
+            free[np.argmax(doubts * (held if held.any() else tangled))] = False
+
+    def _deviations(self, free: NDArray[np.bool_], by_stretches: bool = True) -> Array:
+        """Stretches may agree by chance, and always do where the data say nothing."""
+        least = self._covariance(free).diagonal() * self._overlap
+        return np.sqrt(np.maximum(least, self._jackknife(free)) if by_stretches else least)
+
+    def _jackknife(self, free: NDArray[np.bool_]) -> Array:
+        """Variances. The fits with one stretch left out are each one of Newton's steps away."""
         parts = self._parts[:, free][..., free]
         others = parts.sum(axis=0) - parts + np.eye(free.sum())
         moves = np.linalg.solve(others, self._gradients[:, free, None])[..., 0]
-        # Stretches may agree by chance, and always do where the data say nothing.
-        least = self._covariance(free).diagonal() * self._overlap
-        return np.asarray(np.sqrt(np.maximum((len(parts) - 1) * moves.var(axis=0), least)))
+        return np.asarray((len(parts) - 1) * moves.var(axis=0))
 
     def _covariance(self, free: NDArray[np.bool_], prior: float = 1.0) -> Array:
         information = self._information[free][:, free]
