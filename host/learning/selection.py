@@ -13,6 +13,7 @@ USUAL_TESTS = 3
 """Between two policies that have both stayed within the limits, if there is time."""
 CLEAR_MARGIN = 4
 """Lasting so many times as long as a policy that always fell is no luck."""
+ALIKE = 0.05
 
 Rehearsal = Callable[[Policy, Policy, float], Policy | None]
 """Tells which of two policies falls less often in so many seconds, if that is plain."""
@@ -95,7 +96,7 @@ class Selection:
         best_is_known, tested = len(best.tests) >= needed, len(challenger.tests)
         is_tie = all(test.survived for test in best.tests + challenger.tests)
         favoured = steadier(challenger.policy, best.policy, self.short) if is_tie else None
-        if favoured is challenger.policy if favoured else self.score(challenger) > self.score(best):
+        if favoured is challenger.policy if favoured else self._leads(challenger):
             if best_is_known and tested >= needed:
                 self.best, self.challenger = challenger, None
         elif tested < FEWEST_TESTS and not best.has_survived:
@@ -116,7 +117,7 @@ class Selection:
         margin = 1 if untrained else CLEAR_MARGIN
         wins = not best.has_survived and lasted > margin * max(t.seconds for t in best.tests)
         if untrained and not wins and rival is self.challenger:
-            wins = self.score(rival) > self.score(best)
+            wins = self._leads(rival)
         elif untrained and not wins and lasted >= self.short:
             wins = rival.tests[0].early > fmean(test.early for test in best.tests)
         if wins:
@@ -134,6 +135,14 @@ class Selection:
         held = [test.held for test in tests if not math.isnan(test.held)]
         reward = earned / seconds if seconds else 0.0
         return Score(round(seconds, 6), reward, fmean(held) if held else None)
+
+    def _leads(self, rival: Candidate) -> bool:
+        """Between two that always fall at about the same time, only the reward tells."""
+        new, old = self.score(rival), self.score(self.best)
+        both_fall = not (rival.has_survived or self.best.has_survived)
+        if both_fall and math.isclose(new.seconds, old.seconds, rel_tol=ALIKE):
+            return new.reward > old.reward
+        return new > old
 
     def _long(self, candidate: Candidate) -> list[PolicyTest]:
         return [t for t in candidate.tests if t.planned > self.short <= t.seconds]
