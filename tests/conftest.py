@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -19,6 +20,11 @@ MISSING = [] if "CI" in os.environ else debian.missing()
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     return manual.install(tmp_path_factory.mktemp("installed"))
+
+
+def pytest_collection_finish():
+    """What the imports made will last, so sweeping it again and again would only take time."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

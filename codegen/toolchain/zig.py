@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
+import ziglang
+
 from rl2mcu.cache import CacheEntry
 from rl2mcu.errors import CheckError
 
@@ -48,7 +50,7 @@ def _libraries(flags: Sequence[str]) -> Iterator[Path]:
     """zig builds a target's run-time libraries once, and links what it finds of them unchecked.
     So each call gets a cache of its own, filled from an entry of ours."""
     target = sorted({flag for flag in flags if not flag.startswith(_SAME_LIBRARIES)})
-    entry = CacheEntry("zig", (target, sys.prefix, version("ziglang")), "libraries.zip")
+    entry = CacheEntry("zig", (target, ziglang.__file__, version("ziglang")), "libraries.zip")
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if kept := entry.find():

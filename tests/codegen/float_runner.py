@@ -36,7 +36,14 @@ def float_source(actor):
 def run_float_c(actor, readings):
     """The rows are one sequence."""
     source, blob = float_source(actor)
-    flags = ["-std=c99", "-O1", "-shared", "-fPIC", *WARNINGS_AS_ERRORS]
+    flags = [
+        "-std=c99",
+        "-O1",
+        "-fsanitize-trap=undefined",
+        "-shared",
+        "-fPIC",
+        *WARNINGS_AS_ERRORS,
+    ]
     library = ctypes.CDLL(str(compile_c({"net.c": source}, flags, "net.so")))
     readings = np.ascontiguousarray(readings, np.float32)
     commands = np.empty((len(readings), actor.outputs), np.float32)

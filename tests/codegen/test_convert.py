@@ -39,7 +39,8 @@ def cases():
 
 
 def on_host(rows):
-    library = ctypes.CDLL(str(compile_c({"convert.c": SOURCE}, ("-shared",), "convert.so")))
+    flags = "-shared", "-fsanitize-trap=undefined"
+    library = ctypes.CDLL(str(compile_c({"convert.c": SOURCE}, flags, "convert.so")))
     outputs = np.zeros((len(rows), 2 * len(BITS)), np.float32)
     for row, result in zip(rows, outputs, strict=True):
         library.bench(row.ctypes, result.ctypes)

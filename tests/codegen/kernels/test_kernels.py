@@ -137,7 +137,7 @@ def test_layers_wider_than_an_offset_or_a_counter_reaches():
 @pytest.mark.parametrize("cpu", CPUS)
 def test_the_portable_twin_reads_the_same_weights(cpu):
     chains = sampler(cpu) + sampler(cpu, WIDE_SHAPES)
-    flags = ("-shared", "-O1", "-std=c99", "-pedantic", *STRICT)
+    flags = ("-shared", "-O1", "-fsanitize-trap=undefined", "-std=c99", "-pedantic", *STRICT)
     library = ctypes.CDLL(str(compile_c({"chain.c": program(chains)}, flags, "chain.so")))
     inputs = hard_inputs(chains)
     for row, wanted in zip(inputs.astype(np.int32), expected(chains, inputs), strict=True):

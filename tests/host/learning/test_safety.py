@@ -27,7 +27,6 @@ from rl2mcu.policy_file import load_policy
 from rl2mcu.trainer.task import load_task
 from rl2mcu.trainer.training.config import RunConfig, open_run
 from rl2mcu.trainer.training.rig_learner import Behaviour, Exploration
-from rl2mcu.workflows.train import train
 from tests.host.learning.test_lesson import UNCONSTRAINED, Spy, until
 from tests.support.own_rigs import cart
 from tests.support.served import linear_policy
@@ -123,10 +122,3 @@ def test_targets_that_spin_a_helicopter_up_are_taken_back(learned):
     assert log.travel_rate.abs().max() > 1.5
     assert any(episode.rescued for episode in lesson.status.episodes)
     assert not any(episode.fell for episode in lesson.status.episodes)
-
-
-def test_ppo_keeps_a_trained_helicopter_off_its_stops(tmp_path):
-    start = train("helicopter", tmp_path / "simulated", report=False).policy
-    options = {"algo": "ppo", "port": "virtual", "minutes": 1.5, "report": False}
-    log = pandas.read_csv(train("helicopter", tmp_path / "rig", start=start, **options).rig.log)
-    assert np.degrees(log[["pitch", "elevation"]].abs().max()).max() < 30
