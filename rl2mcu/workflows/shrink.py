@@ -116,10 +116,16 @@ class _Chooser:
             found = [each.best_within(lambda x: bool(self._student(x))) for each in self.searches]
         else:
             found = [attempt for each in self.searches for attempt in each.tried.values()]
-        best = max(filter(None, found), key=merit, default=None)
-        if not (exported := best and self._student(best.policy)):
+        ranked = sorted(filter(None, found), key=merit, reverse=True)[:CONFIRMATIONS]
+        judged = []
+        for exported in filter(None, (self._student(each.policy) for each in ranked)):
+            if not (marks := self._confirmed(exported)).losses:
+                return exported, marks
+            judged.append((exported, marks))
+        if not judged:
             raise CheckError(f"no smaller policy was found, as {self._refusal}")
-        if (marks := self._confirmed(exported)).losses and not self._limited:
+        exported, marks = judged[0]
+        if not self._limited:
             raise CheckError(
                 f"no smaller policy was found that does as well. The best has "
                 f"{exported.actor.graph.weights:,} weights, and {'; '.join(marks.losses)}. Keep "

@@ -131,11 +131,10 @@ class GymExam(Exam):
         most = min(max(TELLING_RUNS * 2 ** (paper - 1), 4 * self._episodes), MOST_RUNS)
         ours, theirs, spent = np.zeros(0), np.zeros(0), self.spent
         for part in range(math.ceil(most / self._confirming)):
-            seeds, returns = self._unseen(part)
-            ours, theirs = (
-                np.append(ours, self._returns(student, seeds)),
-                np.append(theirs, returns),
-            )
+            # Quick runs are new on each paper, so later students may learn from this one's slips.
+            seeds, returns = self._unseen(paper * self.is_quick, part)
+            ours = np.append(ours, self._returns(student, seeds, watched=self.is_quick))
+            theirs = np.append(theirs, returns)
             room, doubt = _room(ours, theirs, self._idle), _standard_error(ours - theirs)
             is_sure = len(ours) >= TELLING_RUNS and room >= SURE * doubt
             if is_sure or room + HOPE * doubt < SURE * doubt * np.sqrt(len(ours) / most):
@@ -143,7 +142,7 @@ class GymExam(Exam):
         self.spent = spent  # which is the search's to spend
         return _by_return(ours, theirs, self._idle, sure=SURE)
 
-    def _unseen_part(self, _: int) -> tuple[list[int], Returns]:
+    def _unseen_part(self, *_: int) -> tuple[list[int], Returns]:
         seeds = self._seeds(self._confirming)
         return seeds, self._returns(self.original, seeds)
 
