@@ -110,7 +110,7 @@ def drawn(seed):
     return {"hidden": hidden, "period": float(random.choice([0.004, 0.02]))}, options
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 def test_generate_accepts_just_what_fits_and_all_that_is_advised(seed, tmp_path):
     sizes, options = drawn(seed)
     told = agreed(policy_of(sizes), options, tmp_path / "asked")
