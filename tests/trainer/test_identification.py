@@ -357,6 +357,34 @@ def test_one_noisy_step_with_a_long_tail_is_enough(tmp_path):
     assert (fitted["gain"].value, fitted["lag"].value) == pytest.approx((40, 0.3), rel=0.1)
 
 
+def test_equations_that_lack_dry_friction_do_not_suffice(tmp_path):
+    (tmp_path / "plant.py").write_text(
+        "def plant(angle, speed, volts, gain=50.0, drag=1.5):\n"
+        "    return {'angle': speed, 'speed': gain * volts - drag * speed}"
+    )
+    (tmp_path / "task.toml").write_text("""
+        plant = "plant.py:plant"
+        period = 0.01
+        inputs.angle = { low = -30.0, high = 30.0 }
+        outputs.volts = { low = -1.0, high = 1.0 }
+    """)
+
+    def rates(state, _, volts):
+        return state[1], 40 * volts - 2 * state[1] - 6 * np.tanh(state[1] / 0.05)
+
+    time, random = np.arange(1000) * 0.01, np.random.default_rng(0)
+    for name, size, pace in (("log", 0.7, 0.9), ("other", 0.8, 0.4)):
+        state, rows = (0.0, 0.0), []
+        for volts in size * np.sin(time + pace * time**2):
+            state = odeint(rates, state, (0, 0.01), (volts,))[1]
+            rows.append((state[0] + random.normal(0, 0.003), volts))
+        np.savetxt(tmp_path / f"{name}.csv", rows, header="angle volts", comments="")
+    log, other = tmp_path / "log.csv", tmp_path / "other.csv"
+    found = identify(log, task=tmp_path, output=tmp_path / "mine.toml", check=other)
+    assert found.equations_explain["angle"] > 0.9
+    assert not found.equations_suffice
+
+
 TWO_MASSES = """
 def plant(x, v, y, w, force, m=1.0, big=2.0, k=30.0, c=3.0, d=0.8):
     pull = k * (x - y)

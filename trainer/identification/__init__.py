@@ -99,9 +99,9 @@ def identify_plant(
 
     fit = _Equations(task, runs, check)
     found, alone = fit.found, fit.found.judgement
-    if found.fault or found.is_too_short or alone.explains(EXACT):
+    if found.fault or (found.is_too_short and not alone.is_fair) or alone.explains(EXACT):
         return found
-    if not alone.suffices and (name := _reversed_output(task, runs, check, alone)):
+    if not alone.is_fair and (name := _reversed_output(task, runs, check, alone)):
         return replace(
             found, fault=f"{name} seems to act backwards: check the signs of the signals"
         )
@@ -120,7 +120,7 @@ def identify_plant(
             learned = learn_plant(judged, fit.rest)
             judgement = judge(judged.changed(learned), fit.held, alone.ticks)
             plain = alone if base is found else judge(judged, fit.held, alone.ticks)
-            is_needed = not alone.suffices or judgement.ratio(alone) < FAR_BETTER
+            is_needed = not found.equations_suffice or judgement.ratio(alone) < FAR_BETTER
             is_needed |= bool((judgement.errors < BETTER_IN_ALL * alone.errors).all())
             if is_needed and judgement.ratio(alone) < least and judgement.ratio(plain) < BETTER:
                 learned = learned if check else learn_plant(task.changed(base.changes), runs)
@@ -150,7 +150,7 @@ class _Equations:
         judgement, fault = judge(self.judged, self.held), None
         is_too_short = not (check or judgement.suffices) and (
             (search.fit.leaves_only_noise and search.fit.ticks >= 2 * judgement.ticks)
-            or judge(whole, self.held, judgement.ticks).explains(CLOSE)
+            or all(judge(whole, x, judgement.ticks).explains(CLOSE) for x in (self.held, runs))
         )
         if (delay := fitted["delay"].value) > LONGEST_DELAY + 0.5:
             fault = (
@@ -172,6 +172,6 @@ def _reversed_output(
             signs = np.where(np.arange(len(task.rig.outputs)) == column, -1, 1).astype(np.float32)
             fit = _Equations(task, *([(y, u * signs) for y, u in logs] for logs in (runs, check)))
             judgement = judge(fit.judged, fit.held, plain.ticks)
-            if judgement.suffices and judgement.ratio(plain) < FAR_BETTER:
+            if judgement.is_fair and judgement.ratio(plain) < FAR_BETTER:
                 return signal.name
     return None

@@ -32,8 +32,11 @@ PARTS, HELD_BACK = 8, (1, 4)
 """The logs are cut into so many parts, and these are held back, counted from the liveliest."""
 SHORTEST_PART, ALONE = 3 * SHORTEST_WINDOW, 0.1
 """Parts are cut shorter while no other has this share of the motion of the liveliest."""
-SUFFICIENT, USABLE = 0.9, 0.7
-"""Shares of the motion that a plant explains: of every reading, and on average."""
+SUFFICIENT, FAIR, USABLE = 0.95, 0.9, 0.7
+"""Shares of the motion that a plant explains: the first two of every reading, the last on average.
+True equations reach the first, and those that lack a term often reach the second."""
+MOST_EXCUSED = 0.5
+"""The share of the motion that may be put down to an unsure start. More would pass any plant."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,12 @@ class Judgement:
         return self.is_usable and self.explains(SUFFICIENT)
 
     @property
+    def is_fair(self) -> bool:
+        return self.is_usable and self.explains(FAIR)
+
+    @property
     def is_usable(self) -> bool:
-        explained = np.where(self.typical >= SUFFICIENT, self.typical, self.explained)
+        explained = np.where(self.typical >= FAIR, self.typical, self.explained)
         return bool(self.moves.any() and explained[self.moves].mean() >= USABLE)
 
     def ratio(self, other: "Judgement") -> float:
@@ -106,9 +113,10 @@ def judge(task: Task, runs: Sequence[LoggedRun], ticks: int | None = None) -> Ju
     bends = short_way(signals, np.diff(measured, 2, axis=0))
     noise = np.maximum(np.minimum(rms(bends) / 6**0.5, rms(errors[: fit.ticks])), fit.finest)
     motion = rms(short_way(signals, measured[fit.ticks :] - measured[fit.ticks - 1]), axis=0)
-    floor = _noise_floor(predict, fit, noise)
     measured, errors = measured[fit.ticks :], errors[fit.ticks :]
     usual, by_run = np.maximum(rms(motion[None]), noise), rms(errors, axis=0)
+    floor = np.minimum(_noise_floor(predict, fit, noise), MOST_EXCUSED * usual)
+    floor = np.maximum(floor, 2**0.5 * noise)
     # One run that blew up must not outweigh all the others.
     missed = rms(np.minimum(by_run, np.maximum(motion, usual[:, None]))[None])
     explained = _explained(missed, usual, floor)
@@ -134,7 +142,7 @@ def _noise_floor(predict: Predictor, fit: Fit, noise: Array) -> Array:
     twin = Fit(predict, replace(fit.windows, measured=noisy.astype(np.float32)), {}, fit.ticks)
     by_run = np.nan_to_num(rms(twin.errors(len(noisy))[fit.ticks :], axis=0))
     usual = np.minimum(by_run, np.quantile(by_run, 0.9, axis=1, keepdims=True))
-    return np.asarray(np.maximum(rms(usual[None]), 2**0.5 * noise))
+    return rms(usual[None])
 
 
 def _explained(missed: Array, motion: Array, floor: Array) -> Array:
