@@ -70,10 +70,12 @@ def test_it_learns_discrete_actions_from_a_gymnasium_environment():
 
 def test_the_motorcycle_passes_its_trial():
     task = load_task("motorcycle")
-    learner, trial = PpoLearner(task), trial_for(task)
-    finish(learner)
-    figures = trial.figures(FloatController(learner.policy()))
-    assert figures["stays_up"] >= 0.99 and figures["weak_motor"] >= 0.95
+    learners, trial = [PpoLearner(task, seed) for seed in range(3)], trial_for(task)
+    for learner in learners:
+        finish(learner)
+    found = [trial.figures(FloatController(learner.policy())) for learner in learners]
+    assert min(figures["stays_up"] for figures in found) >= 0.99
+    assert np.median([figures["weak_motor"] for figures in found]) >= 0.95
     assert figures["widest_lean_deg"] >= 5 and figures["chatter"] <= 0.05
 
 
