@@ -3,7 +3,6 @@
 import io
 import os
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -18,6 +17,7 @@ from rl2mcu.cache import CacheEntry
 from rl2mcu.errors import CheckError
 
 WARNINGS_AS_ERRORS = ("-Wall", "-Wextra", "-Werror")
+_ZIG = str(Path(ziglang.__file__).with_name("zig"))
 _NO_COMPILER_RT = ("-rtlib=none", "-Wl,-z,defs")
 _SAME_LIBRARIES = ("-D", "-I", "-W", "-std", "-flto", "-ffunction-sections", "-fdata-sections")
 """Flags that begin so do not change the run-time libraries that zig builds."""
@@ -33,7 +33,7 @@ def compile_c(files: Mapping[str, str], flags: Sequence[str], output: str) -> Pa
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_text(text, encoding="utf-8")
         sources = [name for name in files if name.endswith(".c")]
-        command = [sys.executable, "-m", "ziglang", "cc", "-I.", *sources, *flags, "-o", output]
+        command = [_ZIG, "cc", "-I.", *sources, *flags, "-o", output]
         caches = {"ZIG_GLOBAL_CACHE_DIR": str(libraries), "ZIG_LOCAL_CACHE_DIR": f"{scratch}/.zig"}
         zig = partial(subprocess.run, cwd=scratch, env=os.environ | caches, capture_output=True)
         # zig takes seconds to build compiler_rt, and most policies call nothing in it.
@@ -50,7 +50,7 @@ def _libraries(flags: Sequence[str]) -> Iterator[Path]:
     """zig builds a target's run-time libraries once, and links what it finds of them unchecked.
     So each call gets a cache of its own, filled from an entry of ours."""
     target = sorted({flag for flag in flags if not flag.startswith(_SAME_LIBRARIES)})
-    entry = CacheEntry("zig", (target, ziglang.__file__, version("ziglang")), "libraries.zip")
+    entry = CacheEntry("zig", (target, _ZIG, version("ziglang")), "libraries.zip")
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if kept := entry.find():

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse.csgraph import connected_components
 
 from rl2mcu.codegen.fixed.features import lower_features
 from rl2mcu.codegen.ir.actor import Actor
@@ -261,9 +260,9 @@ def _first_move(features: Features, inputs: Array) -> Array:
 def _is_slow(features: Features) -> NDArray[np.bool_]:
     """The states that hardly decay, each judged together with those that it is in a loop with."""
     a = linearised(features)[:, : features.states]
-    count, loops = connected_components(a != 0, connection="strong")
+    reaches = np.linalg.matrix_power((a != 0) | np.eye(len(a), dtype=bool), len(a))
     slow = np.zeros(len(a), bool)
-    for members in loops == np.arange(count)[:, None]:
+    for members in np.unique(reaches & reaches.T, axis=0):
         slow[members] = np.abs(np.linalg.eigvals(a[members][:, members])).max() >= 1 - 1 / _SLOW
     return slow
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import savgol_filter
+from scipy.ndimage import convolve1d
 
 from rl2mcu.firmware.protocol import State
 from rl2mcu.host.console.aims import Aims
@@ -80,9 +80,14 @@ def _overshoot(error: Floats, size: float, settling: int) -> float:
     height, and a peak comes before settling, or within twice the time to reach the target."""
     way = 1 + error / size
     rise = int(np.argmax(way >= 0.9) - np.argmax(way >= 0.1))
-    smooth = savgol_filter(error, rise | 1, 2, mode="mirror") if rise > 3 else error
+    smooth = convolve1d(error, _parabola(rise // 2), mode="mirror") if rise > 3 else error
     reached = int(np.argmax(smooth / size >= 0))
     return float(response.overshoot(smooth[: max(settling, 2 * reached) + 1], size))
+
+
+def _parabola(reach: int) -> Floats:
+    """Savitzky and Golay's weights. scipy.signal has them, but takes half a second to load."""
+    return np.asarray(np.linalg.pinv(np.vander(np.linspace(-1, 1, 2 * reach + 1), 3))[-1])
 
 
 class Steps:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
 
-import requests
 from platformio import __registry_mirror_hosts__
 
 from rl2mcu.errors import CheckError, InputError
@@ -109,6 +108,8 @@ class PlatformIO:
 
 
 def _registry_answers() -> bool:
+    import requests  # slow to load, and seldom needed
+
     answered = Event()
 
     def ask() -> None:

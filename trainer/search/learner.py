@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from rl2mcu.errors import InputError
 from rl2mcu.policy import Policy
@@ -41,10 +41,10 @@ class SearchLearner:
         self._done: Snapshot = {}
         """What each finished stage found. A resumed run does the unfinished one again."""
         self._best: Tuned | None = None
-        self._stages = self._all_stages()
+        self._stages, self._threads = self._all_stages(), ThreadpoolController()
 
     def advance(self) -> dict[str, float]:
-        with threadpool_limits(1):
+        with self._threads.limit(limits=1):
             progress, cost = next(self._stages)
         self.progress = max(self.progress, progress)
         return {"reward": -cost, "cost": cost}

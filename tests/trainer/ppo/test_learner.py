@@ -76,7 +76,7 @@ def test_the_motorcycle_passes_its_trial():
     found = [trial.figures(FloatController(learner.policy())) for learner in learners]
     assert min(figures["stays_up"] for figures in found) >= 0.99
     assert np.median([figures["weak_motor"] for figures in found]) >= 0.95
-    assert figures["widest_lean_deg"] >= 5 and figures["chatter"] <= 0.05
+    assert all(x["widest_lean_deg"] >= 5 and x["chatter"] <= 0.05 for x in found)
 
 
 def test_the_seed_decides_the_policy():
