@@ -6,14 +6,10 @@ inputs. Static variables keep their values from call to call.
 A CPU names its measurer: a module here with `link`, `measure` and the `PROGRAMS` that it needs.
 """
 
-import re
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from shutil import which
-from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import cast
 
@@ -22,7 +18,6 @@ from numpy.typing import ArrayLike
 
 from rl2mcu.codegen.kernels.cpus import find_cpu
 from rl2mcu.codegen.toolchain.elf import Image
-from rl2mcu.errors import CheckError, InputError
 from rl2mcu.rig import Floats
 
 LEAN = ("-Os", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
@@ -76,22 +71,3 @@ def measure(
 
 def _measurer(cpu: str) -> ModuleType:
     return import_module(f"{__name__}.{find_cpu(cpu).measurer}")
-
-
-def link_with_gcc(
-    gcc: str, files: Mapping[str, str], flags: Sequence[str]
-) -> tuple[bytes, list[int]]:
-    """The ELF file, and with -fstack-usage the stack of each function, the deepest first."""
-    if not which(gcc):
-        raise InputError(f"{gcc} is not installed, or not on the PATH")
-    with TemporaryDirectory() as scratch:
-        for name, text in files.items():
-            Path(scratch, name).write_text(text, encoding="utf-8")
-        sources = [name for name in files if name.endswith((".c", ".cpp"))]
-        command = [gcc, "-I.", *flags, *sources, "-lm", "-o", "image.elf"]
-        done = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace")
-        if done.returncode:
-            raise CheckError(f"{gcc} could not build the C:\n{done.stderr[-4000:]}")
-        usage = b"".join(path.read_bytes() for path in Path(scratch).glob("*.su"))
-        frames = [int(size) for size in re.findall(rb"\t(\d+)\t", usage)]
-        return Path(scratch, "image.elf").read_bytes(), sorted(frames, reverse=True)

@@ -9,9 +9,10 @@ import unicorn
 from unicorn import arm_const
 
 from rl2mcu.codegen.kernels.cpus import Cpu
-from rl2mcu.codegen.kernels.measure import LEAN, Measurement, link_with_gcc
+from rl2mcu.codegen.kernels.measure import LEAN, Measurement
 from rl2mcu.codegen.kernels.measure.timing import FLASH_LINE, cost_of
 from rl2mcu.codegen.toolchain.elf import Image, parse_image, read_image
+from rl2mcu.codegen.toolchain.gcc import link_with_gcc
 from rl2mcu.codegen.toolchain.zig import compile_c
 from rl2mcu.errors import CheckError
 from rl2mcu.rig import Floats

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from rl2mcu.codegen.emit.c import initialiser
 from rl2mcu.codegen.kernels.cpus import Cpu
-from rl2mcu.codegen.kernels.measure import LEAN, Measurement, link_with_gcc
+from rl2mcu.codegen.kernels.measure import LEAN, Measurement
 from rl2mcu.codegen.kernels.source import render
 from rl2mcu.codegen.toolchain.elf import Image, parse_image
+from rl2mcu.codegen.toolchain.gcc import link_with_gcc
 from rl2mcu.errors import CheckError
 from rl2mcu.rig import Floats
 
