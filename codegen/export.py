@@ -26,6 +26,7 @@ from rl2mcu.codegen.kernels.cpus import find_cpu
 from rl2mcu.codegen.kernels.quantise import TooCoarseError
 from rl2mcu.codegen.options import ExportOptions, FitOptions, checked, given
 from rl2mcu.codegen.recipe import Merging, Recipe
+from rl2mcu.codegen.remembered import Remembered
 from rl2mcu.codegen.verify import checks as verify
 from rl2mcu.codegen.verify.chaos import errors_until_chaos
 from rl2mcu.codegen.verify.compiled import CompiledController
@@ -316,12 +317,22 @@ def _arithmetic(asked: FitOptions, bits: tuple[int, ...]) -> Arithmetic:
 
 
 def _in_fixed_point(design: CodeDesign, stimuli: Stimuli) -> Export:
-    candidates = stimuli.candidates(design)
+    candidates, remembered = stimuli.candidates(design), Remembered(design, stimuli)
+
+    def drafted(arithmetic: Arithmetic) -> Export:
+        chosen = replace(design, arithmetic=arithmetic)
+        return _assemble(stimuli.choosing, chosen, candidates.program(arithmetic))
+
+    if found := remembered.read():
+        arithmetic, hashed, errors = found
+        if (draft := drafted(arithmetic)).hash == hashed:
+            return replace(draft, errors=errors)
+    arithmetic = design.arithmetic
     for share in _SHARES:
-        design = replace(design, arithmetic=cheapest(candidates, design.arithmetic, share))
-        draft = _assemble(stimuli.choosing, design, candidates.program(design.arithmetic))
+        draft = drafted(arithmetic := cheapest(candidates, arithmetic, share))
         if ((errors := _errors_found(draft, candidates, stimuli, 1)) <= design.allowed).all():
             break
+    remembered.write(arithmetic, draft.hash, errors)
     return replace(draft, errors=errors)
 
 

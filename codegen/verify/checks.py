@@ -33,13 +33,12 @@ def on_host(
 
 
 def outputs_of(twin: CompiledController, stimulus: Stimulus) -> Floats:
+    twin.reset(stimulus.inputs.shape[1])
     if stimulus.applied is None:
-        return play(twin, stimulus.inputs)
+        return twin.step(stimulus.inputs)
     signals = twin.signals
     inputs = to_fixed(stimulus.inputs, signals.inputs, signals.carried)
-    twin.reset(inputs.shape[1])
-    ticks = [twin.step_fixed(*tick) for tick in zip(inputs, stimulus.applied, strict=True)]
-    return to_real(np.array(ticks), signals.outputs)
+    return to_real(twin.step_fixed(inputs, stimulus.applied), signals.outputs)
 
 
 def require_within(

@@ -28,8 +28,9 @@ class CompiledController:
         self._library = _load(files, name)
         self._inputs, self._outputs = len(signals.inputs), len(signals.outputs)
         self._step = self._library.host_step
-        self._step.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_int]  # plain addresses are fastest
-        self._library.host_step_fixed.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_int]
+        pointer, counts = ctypes.c_void_p, [ctypes.c_int] * 2  # plain addresses are fastest
+        self._step.argtypes = [*[pointer] * 3, *counts]
+        self._library.host_step_fixed.argtypes = [*[pointer] * 4, *counts]
         self.reset()
 
     def reset(self, count: int = 1) -> None:
@@ -38,19 +39,21 @@ class CompiledController:
         self._library.host_reset(self._states.ctypes, count)
 
     def step(self, readings: Floats) -> Floats:
-        """`policy_step` on each row."""
-        count, inputs = len(self._states), self._rows(readings, self._inputs, np.float32)
-        outputs = np.empty((count, self._outputs), np.float32)
-        self._step(self._states_at, inputs.ctypes.data, outputs.ctypes.data, count)
+        """`policy_step` on each row. Many ticks may be given at once, as [ticks, count, inputs]."""
+        inputs = self._rows(readings, self._inputs, np.float32)
+        outputs = np.empty((*inputs.shape[:-1], self._outputs), np.float32)
+        counts = len(self._states), inputs.size // self._inputs
+        self._step(self._states_at, inputs.ctypes.data, outputs.ctypes.data, *counts)
         return outputs
 
     def step_fixed(self, readings: Ints, applied: Ints | None = None) -> Ints:
-        """`policy_decide` on each row, then `policy_observe` of `applied` or of what it decided."""
-        count, inputs = len(self._states), self._rows(readings, self._inputs, np.int32)
-        told = None if applied is None else self._rows(applied, self._outputs, np.int32)
-        outputs = np.empty((count, self._outputs), np.int32)
+        """Likewise `policy_decide`, then `policy_observe` of `applied` or of what it decided."""
+        inputs = self._rows(readings, self._inputs, np.int32)
+        outputs = np.empty((*inputs.shape[:-1], self._outputs), np.int32)
+        told = None if applied is None else np.reshape(applied, outputs.shape).astype(np.int32, "C")
         rows = (None if each is None else each.ctypes.data for each in (inputs, told, outputs))
-        self._library.host_step_fixed(self._states_at, *rows, count)
+        counts = len(self._states), inputs.size // self._inputs
+        self._library.host_step_fixed(self._states_at, *rows, *counts)
         return outputs.astype(np.int64)
 
     def holds(self, blob: bytes) -> bool:
@@ -59,7 +62,7 @@ class CompiledController:
 
     def _rows(self, values: AnyArray, width: int, dtype: type) -> AnyArray:
         rows: AnyArray = np.ascontiguousarray(values, dtype)
-        if rows.shape != (len(self._states), width):
+        if rows.shape[-2:] != (len(self._states), width):
             raise ValueError(f"expected {len(self._states)} rows of {width}, not {rows.shape}")
         return rows
 

@@ -92,9 +92,21 @@ def test_two_policies_live_in_one_program(tmp_path):
     assert outputs == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_same_policy_gives_the_same_bytes(exported):
+def test_the_same_policy_gives_the_same_bytes_and_is_searched_once(exported, tmp_path, monkeypatch):
+    monkeypatch.setenv("RL2MCU_CACHE", str(tmp_path))
     assert export(load_actor(filtered_policy())).files == exported.files
     assert f"POLICY_HASH {zlib.crc32(exported.blob):#010x}" in exported.files["policy.h"]
+
+    monkeypatch.setitem(export.__globals__, "cheapest", lambda *_: 1 / 0)
+    again = export(load_actor(filtered_policy()))
+    assert (again.files, again.max_error) == (exported.files, exported.max_error)
+    for policy, options in (
+        (filtered_policy(seed=5), {}),
+        (filtered_policy(), {"tolerance": 0.01}),
+        (filtered_policy(), {"cpu": "avr"}),
+    ):
+        with pytest.raises(ZeroDivisionError):
+            export(load_actor(policy), **options)
 
 
 @pytest.mark.debian
