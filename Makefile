@@ -3,7 +3,7 @@ SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 OLDEST := .venv/oldest/$(SCRIPTS)
 INSTALLED := .venv/installed
-PYTEST := -m pytest -n auto --dist loadfile
+PYTEST := -m pytest -n auto --dist loadfile --no-loadscope-reorder
 QUICK := $(addprefix tests/,test_command_line.py test_logs.py test_policy_file.py released \
 	trainer/test_task.py trainer/ppo codegen/importers firmware/test_faults.py \
 	host/link/test_link.py host/console/test_lessons.py workflows/test_train.py)
@@ -54,5 +54,5 @@ benchmarks: packages $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[test]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[test]"
 	touch $@

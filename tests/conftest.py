@@ -22,9 +22,22 @@ def installed(tmp_path_factory):
     return manual.install(tmp_path_factory.mktemp("installed"))
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as tests that run in real time mostly wait."""
+    return os.cpu_count() + 1
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no core is left idle while one of them ends."""
+    slow = {item.path for item in items if "installed" in item.fixturenames}
+    items.sort(key=lambda item: (item.path not in slow, "codegen" in item.path.parts))
+
+
 def pytest_collection_finish():
     """What the imports made will last, so sweeping it again and again would only take time."""
     gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.hookimpl(tryfirst=True)
