@@ -172,6 +172,6 @@ def _reversed_output(
             signs = np.where(np.arange(len(task.rig.outputs)) == column, -1, 1).astype(np.float32)
             fit = _Equations(task, *([(y, u * signs) for y, u in logs] for logs in (runs, check)))
             judgement = judge(fit.judged, fit.held, plain.ticks)
-            if judgement.is_fair and judgement.ratio(plain) < FAR_BETTER:
+            if judgement.suffices and judgement.ratio(plain) < FAR_BETTER:
                 return signal.name
     return None

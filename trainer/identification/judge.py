@@ -35,8 +35,8 @@ SHORTEST_PART, ALONE = 3 * SHORTEST_WINDOW, 0.1
 SUFFICIENT, FAIR, USABLE = 0.95, 0.9, 0.7
 """Shares of the motion that a plant explains: the first two of every reading, the last on average.
 True equations reach the first, and those that lack a term often reach the second."""
-MOST_EXCUSED = 0.5
-"""The share of the motion that may be put down to an unsure start. More would pass any plant."""
+MOST_EXCUSED = 0.6
+"""A reading is no evidence if noise alone spoils this share of its motion: any plant would pass."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Judgement:
     typical: Array
     """The same in the median run that has motion, which a hand on the rig does not spoil."""
     moves: NDArray[np.bool_]
-    """For each, whether it moves by plainly more than its noise."""
+    """For each, whether it moves by plainly more than its noise would spoil."""
 
     @property
     def ticks(self) -> int:
@@ -113,17 +113,17 @@ def judge(task: Task, runs: Sequence[LoggedRun], ticks: int | None = None) -> Ju
     bends = short_way(signals, np.diff(measured, 2, axis=0))
     noise = np.maximum(np.minimum(rms(bends) / 6**0.5, rms(errors[: fit.ticks])), fit.finest)
     motion = rms(short_way(signals, measured[fit.ticks :] - measured[fit.ticks - 1]), axis=0)
+    floor = _noise_floor(predict, fit, noise)
     measured, errors = measured[fit.ticks :], errors[fit.ticks :]
     usual, by_run = np.maximum(rms(motion[None]), noise), rms(errors, axis=0)
-    floor = np.minimum(_noise_floor(predict, fit, noise), MOST_EXCUSED * usual)
-    floor = np.maximum(floor, 2**0.5 * noise)
     # One run that blew up must not outweigh all the others.
     missed = rms(np.minimum(by_run, np.maximum(motion, usual[:, None]))[None])
     explained = _explained(missed, usual, floor)
     shares = _explained(by_run, np.maximum(motion, noise[:, None]), floor[:, None])
     lively = (x[is_on] for x, is_on in zip(shares, motion > PLAIN * noise[:, None], strict=True))
     typical = np.array([np.median(x) if x.size else 0.0 for x in lively])
-    moves = np.maximum(usual, np.quantile(motion, 0.8, axis=1)) > PLAIN * noise
+    liveliest = np.maximum(usual, np.quantile(motion, 0.8, axis=1))
+    moves = liveliest > np.maximum(PLAIN * noise, floor / MOST_EXCUSED)
     return Judgement(measured, measured - errors, rms(errors), explained, typical, moves)
 
 
@@ -142,7 +142,7 @@ def _noise_floor(predict: Predictor, fit: Fit, noise: Array) -> Array:
     twin = Fit(predict, replace(fit.windows, measured=noisy.astype(np.float32)), {}, fit.ticks)
     by_run = np.nan_to_num(rms(twin.errors(len(noisy))[fit.ticks :], axis=0))
     usual = np.minimum(by_run, np.quantile(by_run, 0.9, axis=1, keepdims=True))
-    return rms(usual[None])
+    return np.asarray(np.maximum(rms(usual[None]), 2**0.5 * noise))
 
 
 def _explained(missed: Array, motion: Array, floor: Array) -> Array:
