@@ -169,7 +169,8 @@ def identify(
         [name, f"{error:.2g}", *(f"{100 * share[name]:.1f} %" for share in shares.values())]
         for name, error in result.check_error.items()
     ]
-    unfixed = f"Taken as known, since these logs cannot fix them: {', '.join(result.undetermined)}"
+    why = "cannot tell them from what was learned" if result.learned else "cannot fix them"
+    unfixed = f"Taken as known, since these logs {why}: {', '.join(result.undetermined)}"
     if result.equations_suffice:
         verdict = "The equations suffice."
     elif not result.learned:

@@ -320,6 +320,14 @@ def test_missing_gravity_is_found_out_and_learned(tmp_path):
     assert load_task(output).learned is None
 
 
+def test_a_very_long_log_is_learned_from_some_of_its_stretches(tmp_path, monkeypatch):
+    monkeypatch.setattr("rl2mcu.trainer.ensemble.ENOUGH_TICKS", 500)
+    monkeypatch.setattr("rl2mcu.trainer.ensemble.STRETCH", 200)
+    log, other = (swings(tmp_path / f"{n}.csv", n) for n in (0, 1))
+    found = identify(log, task=pendulum(tmp_path, ""), output=tmp_path / "mine.toml", check=other)
+    assert found.explained["angle"] > 0.98
+
+
 def test_a_task_with_no_plant_learns_one_and_a_check_can_refuse_it(tmp_path):
     log, task, output = swings(tmp_path / "log.csv"), pendulum(tmp_path, ""), tmp_path / "mine.toml"
     (tmp_path / "mine-learned.json").write_text("the user's")
@@ -338,17 +346,16 @@ def test_a_task_with_no_plant_learns_one_and_a_check_can_refuse_it(tmp_path):
     assert output.read_text() == before
 
 
+def write_plant(folder, source, period, ranges):
+    (folder / "plant.py").write_text(source)
+    signals = "".join(f"{key} = {{ low = {-x}, high = {x} }}\n" for key, x in ranges.items())
+    (folder / "task.toml").write_text(f'plant = "plant.py:plant"\nperiod = {period}\n{signals}')
+
+
 def test_one_noisy_step_with_a_long_tail_is_enough(tmp_path):
-    (tmp_path / "plant.py").write_text(
-        "def plant(speed, volts, gain=50.0, lag=0.4):\n"
-        "    return {'speed': (gain * volts - speed) / lag}"
-    )
-    (tmp_path / "task.toml").write_text("""
-        plant = "plant.py:plant"
-        period = 0.01
-        inputs.speed = { low = -400.0, high = 400.0 }
-        outputs.volts = { low = -6.0, high = 6.0 }
-    """)
+    source = "def plant(speed, volts, gain=50.0, lag=0.4):\n"
+    source += "    return {'speed': (gain * volts - speed) / lag}"
+    write_plant(tmp_path, source, 0.01, {"inputs.speed": 400.0, "outputs.volts": 6.0})
     since = np.arange(-30, 270) * 0.01
     speed = 140 * (1 - np.exp(-since.clip(0) / 0.3)) + np.random.default_rng(0).normal(0, 1.7, 300)
     rows = np.column_stack([speed, 3.5 * (since > 0)])
@@ -358,16 +365,13 @@ def test_one_noisy_step_with_a_long_tail_is_enough(tmp_path):
 
 
 def test_equations_that_lack_dry_friction_do_not_suffice(tmp_path):
-    (tmp_path / "plant.py").write_text(
+    write_plant(
+        tmp_path,
         "def plant(angle, speed, volts, gain=50.0, drag=1.5):\n"
-        "    return {'angle': speed, 'speed': gain * volts - drag * speed}"
+        "    return {'angle': speed, 'speed': gain * volts - drag * speed}",
+        0.01,
+        {"inputs.angle": 30.0, "outputs.volts": 1.0},
     )
-    (tmp_path / "task.toml").write_text("""
-        plant = "plant.py:plant"
-        period = 0.01
-        inputs.angle = { low = -30.0, high = 30.0 }
-        outputs.volts = { low = -1.0, high = 1.0 }
-    """)
 
     def rates(state, _, volts):
         return state[1], 40 * volts - 2 * state[1] - 6 * np.tanh(state[1] / 0.05)
@@ -399,13 +403,7 @@ def plant(x, y, force, gain=0.15, a=2.0, b=1.5):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("source", [TWO_MASSES, TANKS], ids=["two masses", "tanks"])
 def test_the_true_equations_suffice_for_two_steps_with_hidden_states(tmp_path, source, seed):
-    (tmp_path / "plant.py").write_text(source)
-    (tmp_path / "task.toml").write_text("""
-        plant = "plant.py:plant"
-        period = 0.02
-        inputs.y = { low = -3.0, high = 3.0 }
-        outputs.force = { low = -10.0, high = 10.0 }
-    """)
+    write_plant(tmp_path, source, 0.02, {"inputs.y": 3.0, "outputs.force": 10.0})
     plant, random = runpy.run_path(tmp_path / "plant.py")["plant"], np.random.default_rng(seed)
     truth = np.multiply(plant.__defaults__, random.uniform(0.75, 1.3, len(plant.__defaults__)))
     states = load_task(tmp_path).plant.states

@@ -18,6 +18,7 @@ from rl2mcu.trainer.tracing.values import Value
 
 MEMBERS = 4
 SHORTEST_RECORDING = 16
+STRETCH, ENOUGH_TICKS = 5_000, 100_000
 LEVELS = (0, 0, 1, 9, 9)
 """The highest of the terms in each pass. Plain ones first, while the states are still rough."""
 REACH = {True: 2.0, False: 10.0}
@@ -33,7 +34,7 @@ def learn_plant(task: Task, recordings: Sequence[LoggedRun]) -> Keys:
     """The keys to change the task by: `learned`, and for a task with no equations the `parameters`
     and `ranges` of its delay and its sensors. Whatever the task had learned before is replaced."""
     task = task.changed({"without": ["learned"]}) if task.learned else task
-    recordings = [run for run in recordings if len(run[1]) >= SHORTEST_RECORDING]
+    recordings = [run for run in _thinned(recordings) if len(run[1]) >= SHORTEST_RECORDING]
     if not any(
         np.ptp(sent, axis=0).any() or np.ptp(seen, axis=0).any() for seen, sent in recordings
     ):
@@ -184,6 +185,17 @@ class _Fit:
 
     def _kicks(self, now: Mapping[str, Value]) -> Array:
         return self._values(self._terms, now) @ self._weights
+
+
+def _thinned(recordings: Sequence[LoggedRun]) -> Sequence[LoggedRun]:
+    """Of very long logs, evenly spaced stretches. The smoother would take fewer still."""
+    if (stride := sum(len(sent) for _, sent in recordings) // ENOUGH_TICKS) < 2:
+        return recordings
+    return [
+        (seen[first : first + STRETCH + 1], sent[first : first + STRETCH])
+        for seen, sent in recordings
+        for first in range(0, len(sent), STRETCH)
+    ][::stride]
 
 
 def _guesses(task: Task, recordings: Sequence[LoggedRun]) -> dict[str, list[Array]]:
