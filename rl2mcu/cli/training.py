@@ -172,7 +172,7 @@ def identify(
     why = "cannot tell them from what was learned" if result.learned else "cannot fix them"
     unfixed = f"Taken as known, since these logs {why}: {', '.join(result.undetermined)}"
     if result.equations_suffice:
-        verdict = "The equations suffice."
+        verdict = "The equations suffice for these logs."
     elif not result.learned:
         verdict = (
             "The equations miss something that could not be learned, or the rig was disturbed."
