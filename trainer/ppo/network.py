@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 
 from rl2mcu.rig import Floats
 from rl2mcu.trainer.ppo.simd import (
-    GATED,
-    HEIGHT,
-    LANES,
-    NARROW,
-    PLAIN,
-    RECTIFIED,
-    WIDE,
-    add_outer_tile,
-    multiply_tile,
+    WIDTH,
+    add_totals,
+    load,
+    multiply_add,
+    rectify,
+    repeat,
+    store,
+    zero,
 )
 from rl2mcu.trainer.training.jit import inner
 
 Integers = NDArray[np.int64]
 
 CHUNK, CACHE_LINE = 256, 16
+TILE_ROWS, TILE_COLUMNS = 4, 2 * WIDTH
 FLOAT = np.float32
 
 
@@ -65,7 +65,7 @@ def new_net(
     tanh = {"relu": False, "tanh": True}[activation]  # the loops below know no other
     widths = np.array([connections[0].shape[1], *map(len, connections)], np.int64)
     layers, rows, columns = len(connections), widths[1:].max(), widths[:-1].max()
-    free = np.zeros((layers, _whole(rows, HEIGHT), 2 + _whole(columns, HEIGHT)), FLOAT)
+    free = np.zeros((layers, _whole(rows, TILE_ROWS), 2 + _whole(columns, TILE_ROWS)), FLOAT)
     weights = np.zeros_like(free)
     for layer, connected in enumerate(connections):
         outputs, inputs = connected.shape
@@ -77,7 +77,7 @@ def new_net(
             0, spread, connected.shape
         )
     # The spare columns keep rows from mapping to the same cache lines.
-    shape = (layers + 1, 2 + _whole(widths.max(), HEIGHT), CHUNK + CACHE_LINE)
+    shape = (layers + 1, 2 + _whole(widths.max(), TILE_ROWS), CHUNK + CACHE_LINE)
     units = _aligned_zeros(shape)
     units[:, 0] = 1
     net = Net(widths, tanh, weights, np.zeros_like(free), units, _aligned_zeros(shape))
@@ -106,8 +106,7 @@ def forward(net: Net, inputs: Floats, samples: Integers) -> None:
             row[column] = inputs[np.uint64(samples[column]), unit]
     for layer in range(last + 1):
         depth, rows, sums = 1 + widths[layer], widths[layer + 1], units[layer + 1, 1:]
-        finish = RECTIFIED if layer < last and not tanh else PLAIN
-        _multiply((weights[layer], units[layer], sums, sums), rows, depth, count, finish)
+        _multiply(weights[layer], units[layer], sums, rows, depth, count, layer < last and not tanh)
         if layer < last and tanh:
             for unit in range(rows):
                 for column in range(count):
@@ -119,19 +118,18 @@ def backward(net: Net, count: int) -> None:
     """Add to the gradient what follows from `errors[-1]`, for the samples last run forward."""
     widths, tanh, weights, gradient, units, errors = net
     for unit in range(widths[-1]):
-        for column in range(count, count + -count % (NARROW * LANES)):
+        for column in range(count, count + -count % TILE_COLUMNS):
             errors[-1, unit, column] = 0
     for layer in range(len(widths) - 2, -1, -1):
         inputs, outputs, above = widths[layer], widths[layer + 1], errors[layer + 1]
-        _add_outer_products((above, units[layer], gradient[layer]), outputs, 1 + inputs, count)
+        _add_outer_products(above, units[layer], gradient[layer], outputs, 1 + inputs, count)
         if layer > 0:
-            matrices = weights[layer].T[1:], above, errors[layer], units[layer, 1:]
-            _multiply(matrices, inputs, outputs, count, PLAIN if tanh else GATED)
-        if layer > 0 and tanh:
+            _multiply(weights[layer].T[1:], above, errors[layer], inputs, outputs, count, False)
             for unit in range(inputs):
                 row, values = errors[layer, unit], units[layer, 1 + unit]
                 for column in range(count):
-                    row[column] *= FLOAT(1) - values[column] * values[column]
+                    y = values[column]
+                    row[column] *= FLOAT(1) - y * y if tanh else FLOAT(1) if y > 0 else FLOAT(0)
 
 
 @inner
@@ -174,36 +172,49 @@ def _tanh(x: np.float32) -> np.float32:
 
 @inner
 def _multiply(
-    matrices: tuple[Floats, Floats, Floats, Floats],
-    rows: int,
-    depth: int,
-    columns: int,
-    finish: int,
+    a: Floats, b: Floats, out: Floats, rows: int, depth: int, columns: int, relu: bool
 ) -> None:
-    """out = a·b, for `matrices` a, b, out and gates."""
-    wide = (columns + NARROW * LANES - 1) // (WIDE * LANES) * WIDE * LANES
-    for left in range(0, wide, WIDE * LANES):
-        if rows == 1:
-            multiply_tile(matrices, 0, left, depth, finish, 1, WIDE)
-            continue
-        for row in range(0, rows, HEIGHT):
-            multiply_tile(matrices, row, left, depth, finish, HEIGHT, WIDE)
-    if wide < columns:
-        for row in range(0, rows, HEIGHT):
-            multiply_tile(matrices, row, wide, depth, finish, HEIGHT, NARROW)
+    """out = a·b, a tile at a time, and rectified while the tile is still in registers."""
+    for left in range(0, columns, TILE_COLUMNS):
+        right = left + WIDTH
+        for row in range(0, rows, TILE_ROWS):
+            l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = zero()
+            for k in range(depth):
+                x, y = load(b, k, left), load(b, k, right)
+                w0, w1 = repeat(a, row, k), repeat(a, row + 1, k)
+                w2, w3 = repeat(a, row + 2, k), repeat(a, row + 3, k)
+                l0, r0 = multiply_add(w0, x, l0), multiply_add(w0, y, r0)
+                l1, r1 = multiply_add(w1, x, l1), multiply_add(w1, y, r1)
+                l2, r2 = multiply_add(w2, x, l2), multiply_add(w2, y, r2)
+                l3, r3 = multiply_add(w3, x, l3), multiply_add(w3, y, r3)
+            if relu:
+                l0, r0 = rectify(l0), rectify(r0)
+                l1, r1 = rectify(l1), rectify(r1)
+                l2, r2 = rectify(l2), rectify(r2)
+                l3, r3 = rectify(l3), rectify(r3)
+            store(out, row, left, l0, r0)
+            store(out, row + 1, left, l1, r1)
+            store(out, row + 2, left, l2, r2)
+            store(out, row + 3, left, l3, r3)
 
 
 @inner
 def _add_outer_products(
-    matrices: tuple[Floats, Floats, Floats], rows: int, columns: int, depth: int
+    a: Floats, b: Floats, out: Floats, rows: int, columns: int, depth: int
 ) -> None:
-    """out += a·bᵀ, for `matrices` a, b and out."""
-    wide = (columns + NARROW - 1) // WIDE * WIDE
-    for row in range(0, rows, HEIGHT):
-        for left in range(0, wide, WIDE):
-            if rows == 1:
-                add_outer_tile(matrices, row, left, depth, 1, WIDE)
-            else:
-                add_outer_tile(matrices, row, left, depth, HEIGHT, WIDE)
-        if wide < columns:
-            add_outer_tile(matrices, row, wide, depth, HEIGHT, NARROW)
+    """out += a·bᵀ, a tile at a time."""
+    for row in range(0, rows, TILE_ROWS):
+        for left in range(0, columns, 2):
+            l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = zero()
+            for k in range(0, depth, WIDTH):
+                x, y = load(b, left, k), load(b, left + 1, k)
+                w0, w1 = load(a, row, k), load(a, row + 1, k)
+                w2, w3 = load(a, row + 2, k), load(a, row + 3, k)
+                l0, r0 = multiply_add(w0, x, l0), multiply_add(w0, y, r0)
+                l1, r1 = multiply_add(w1, x, l1), multiply_add(w1, y, r1)
+                l2, r2 = multiply_add(w2, x, l2), multiply_add(w2, y, r2)
+                l3, r3 = multiply_add(w3, x, l3), multiply_add(w3, y, r3)
+            add_totals(out, row, left, l0, r0)
+            add_totals(out, row + 1, left, l1, r1)
+            add_totals(out, row + 2, left, l2, r2)
+            add_totals(out, row + 3, left, l3, r3)
